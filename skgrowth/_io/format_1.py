@@ -150,7 +150,7 @@ def _model(design: Old) -> Record:
         "columns": columns,
         "specification": specification,
         "summaries": summaries,
-        "quadrature level": design.level,
+        "quadrature level": design.level + 2,  # format 2 has two more below
     }
 
 

@@ -31,10 +31,10 @@ cdef class Sum(Term):
         for at in range(self.n_terms):
             self.pointers[at] = <void*> terms[at]
         self.starts = self.indices(np.concatenate([sizes.cumsum(), (K * sizes * (sizes + 1) // 2).cumsum()]))
-        self.inner = <double*> self.vectors(np.zeros(K * tape.n_outputs))
-        self.nodes = <double*> self.vectors(np.zeros(tape.n_nodes))
-        self.slopes = <double*> self.vectors(np.zeros(K * tape.n_slopes))
-        self.bends = <double*> self.vectors(np.zeros(tape.n_slopes))
+        self.inner = self.doubles(np.zeros(K * tape.n_outputs))
+        self.nodes = self.doubles(np.zeros(tape.n_nodes))
+        self.slopes = self.doubles(np.zeros(K * tape.n_slopes))
+        self.bends = self.doubles(np.zeros(tape.n_slopes))
         self.densities, self.sums = self.scratch(K * CHUNK), self.scratch(K * tape.n_outputs)
         self.products = self.scratch(self.starts[2 * self.n_terms + 1])
 

@@ -1,5 +1,6 @@
 # The log-density of one observation, given its linear predictor eta and up to two more parameters, a and b. Terms that
-# depend on the data alone are left out. Where a lane has no observation, its y, size and flag are zero.
+# depend on the data alone are left out. Where a lane has no observation, its y, size and flag are zero. The caller also
+# supplies exp(eta), as `power`, which on a grid of nodes costs only a multiplication.
 #
 #                        y            size        flag            a                   b
 #     POISSON            count        1
@@ -29,40 +30,62 @@ from skgrowth._kernels.simd cimport log_gamma, log_one_plus, log_rising, magnitu
 
 cdef struct Visit:
     vec y, size, flag, eta, a, b
-    vec kept       # something that `prepare` has worked out
+    vec kept, kept_too   # what `prepare` has worked out
     bint any_flag
 
 
 cdef struct Density:
-    vec value      # the log-density is value - log(divisor); many divisors share one logarithm
-    vec divisor
+    vec value      # the log-density is value + log(factor); many factors share one logarithm
+    vec factor
     vec slope      # the derivatives in eta
     vec bend
     vec da
     vec db
 
 
-cdef inline vec logistic(vec x, vec* spread, vec* divisor) noexcept nogil:
-    """1 / (1 + exp(-x)) and its derivative; log(1 + exp(x)) is max(x, 0) + log(divisor)."""
-    cdef vec small = exp_negative(-magnitude(x))
-    divisor[0] = small + 1.0
-    cdef vec inverse = splat(1.0) / divisor[0]
-    spread[0] = small * inverse * inverse
-    return where_less(x, splat(0.0), small * inverse, inverse)
+cdef struct Logistic:
+    vec chance     # odds / (1 + odds)
+    vec rest       # 1 - chance
+    vec spread     # their product, which is the derivative in the log odds
+    vec likelier   # the larger of the two; log(rest) is log(likelier) - max(log odds, 0)
+
+
+cdef inline Logistic logistic(vec odds) noexcept nogil:
+    cdef vec rest = splat(1.0) / (odds + 1.0), chance = odds * rest
+    return Logistic(chance, rest, chance * rest, larger(chance, rest))
 
 
 cdef inline vec rate(vec eta) noexcept nogil:
-    """Capped so that its square is finite."""
+    """exp(eta), capped so that a product of four is finite."""
     return exp_negative(smaller(splat(150.0), eta))
+
+
+cdef inline bint has_factor(int family) noexcept nogil:
+    return family == BERNOULLI or family == ORDINAL or family == ZERO_INFLATED or family == CENSORED
+
+
+cdef inline bint has_extras(int family) noexcept nogil:
+    return family != POISSON and family != BERNOULLI and family != BINOMIAL and family != LOGARITHM
+
+
+cdef inline bint is_concave(int family) noexcept nogil:
+    return family != ZERO_INFLATED and family != BETA
+
+
+cdef inline vec threshold_ratio(const Visit* visit) noexcept nogil:
+    """exp(a - b) for an ordinal level that has both thresholds, and otherwise 0."""
+    return visit.y * visit.size * exp_negative(smaller(visit.a - visit.b, splat(0.0)))
 
 
 cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
     """The part that does not depend on eta."""
     cdef vec zero = splat(0.0), one = splat(1.0), first, second, third
     cdef Density out = Density(zero, one, zero, zero, zero, zero)
+    cdef Logistic inflation
     if family == ZERO_INFLATED:
-        visit.kept = logistic(visit.a, &first, &second)
-        out.value = -visit.size * (larger(visit.a, zero) + log_positive(second))
+        inflation = logistic(rate(visit.a))
+        visit.kept = inflation.chance
+        out.value = visit.size * (log_positive(inflation.likelier) - larger(visit.a, zero))
         out.da = -visit.size * visit.kept
     elif family == NEGATIVE_BINOMIAL:
         visit.a = visit.a + 1e-9  # so that no dispersion, the Poisson, is an ordinary point
@@ -70,17 +93,17 @@ cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
         out.value = log_rising(visit.kept, visit.y, &first)
         out.da = -first * visit.kept * visit.kept
     elif family == ORDINAL:
-        first = visit.y * visit.size * exp_negative(smaller(visit.a - visit.b, zero))
+        first = threshold_ratio(visit)
         second = larger(one - first, splat(1e-150))
         out.value, out.db = log_positive(second), first / second
         out.da = -out.db
-        visit.kept = out.db / second
+        visit.kept, visit.kept_too = rate(-visit.a), rate(-visit.b)
     elif family == CENSORED:
         visit.a = where_less(zero, visit.size, visit.a, one)
         visit.kept = one / square_root(visit.a)
         first = visit.size - visit.flag * visit.flag
         out.value, out.da = first * log_positive(visit.kept), first * visit.kept * visit.kept * -0.5
-        visit.any_flag = sum_lanes(visit.flag * visit.flag) > 0
+        visit.any_flag = any_less(zero, visit.flag * visit.flag)
     elif family == BETA:
         visit.a = where_less(zero, visit.size, visit.a, one)
         visit.kept = one / visit.a
@@ -89,42 +112,43 @@ cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
     return out
 
 
-cdef inline Density density(int family, const Visit* visit, vec eta) noexcept nogil:
-    cdef vec zero = splat(0.0), one = splat(1.0), y = visit.y, size = visit.size, mean, spread, share, divisor
+cdef inline Density density(int family, const Visit* visit, vec eta, vec power) noexcept nogil:
+    cdef vec zero = splat(0.0), one = splat(1.0), y = visit.y, size = visit.size, mean = size * power, spread, share
     cdef Density out = Density(zero, one, zero, zero, zero, zero)
+    cdef Logistic first, second
     if family == POISSON:
-        mean = size * rate(eta)
         out.value, out.slope, out.bend = y * eta - mean, y - mean, -mean
     elif family == BERNOULLI or family == BINOMIAL:
-        mean = logistic(eta, &spread, &divisor)
-        out.value, out.slope, out.bend = y * eta - size * larger(eta, zero), y - size * mean, -size * spread
+        first = logistic(mean if family == BERNOULLI else power)
+        out.value = y * eta - size * larger(eta, zero)
         if family == BERNOULLI:
-            out.divisor = where_less(zero, size, divisor, one)
+            out.factor, out.slope, out.bend = first.likelier, y - first.chance, -first.spread
         else:
-            out.value = out.value - size * log_positive(divisor)
+            out.value = out.value + size * log_positive(first.likelier)
+            out.slope, out.bend = y - size * first.chance, -size * first.spread
     elif family == ZERO_INFLATED:
-        mean = size * rate(eta)
         share = where_less(zero, y, zero, size)  # 1 at a zero
-        out.da = share * logistic(visit.a + mean, &spread, &divisor)  # the chance that it is a structural one
+        first = logistic(rate(visit.a + mean))
+        out.da = share * first.chance  # that the zero is a structural one
         out.value = where_less(zero, share, larger(visit.a, -mean), y * eta - mean)
-        out.divisor = where_less(zero, share, one / divisor, one)
+        out.factor = where_less(zero, share, one / first.likelier, one)
         out.slope = y - mean * (one - out.da)
-        out.bend = mean * (share * mean * spread - (one - out.da))
+        out.bend = mean * (share * mean * first.spread - (one - out.da))
     elif family == NEGATIVE_BINOMIAL:
-        mean = size * rate(eta)
         spread, share = log_one_plus(visit.a * mean), one / (visit.a * mean + 1.0)
         out.value = y * eta - (y + visit.kept) * spread
         out.slope, out.bend = (y - mean) * share, -mean * (visit.a * y + 1.0) * share * share
         out.da = (spread * visit.kept - mean * share) * visit.kept - y * mean * share
     elif family == ORDINAL:
-        out.da, out.db = -y * logistic(visit.a - eta, &spread, &divisor), size * logistic(eta - visit.b, &share, &mean)
+        first, second = logistic(power * visit.kept), logistic(mean * visit.kept_too)  # of passing each threshold
+        out.da, out.db = -y * first.rest, second.chance
         out.value = -y * larger(visit.a - eta, zero) - size * larger(eta - visit.b, zero)
-        out.divisor = where_less(zero, y, divisor, one) * where_less(zero, size, mean, one)
-        out.slope, out.bend = -out.da - out.db, -y * spread - size * share
+        out.factor = where_less(zero, y, first.likelier, one) * second.likelier
+        out.slope, out.bend = -out.da - out.db, -y * first.spread - second.spread
     elif family == CENSORED:
         out = censored(visit, eta)
     elif family == BETA:
-        out = beta(visit, eta)
+        out = beta(visit, power)
     elif family == LOGARITHM:
         share = where_less(splat(1e-150), eta, eta, one)
         out.value = size * where_less(splat(1e-150), eta, log_positive(share), splat(-1e100))
@@ -142,16 +166,17 @@ cdef inline Density censored(const Visit* visit, vec eta) noexcept nogil:
         tail, height = scaled_erfc(magnitude(x) * 0.7071067811865476) * 0.5, exp_negative(x * x * -0.5)
         tail = where_less(x, zero, tail, one - tail * height)
         hazard = where_less(x, zero, one, height) * 0.3989422804014327 / tail
-        out.value = where_less(zero, bound, log_positive(tail) + where_less(x, zero, out.value, zero), out.value)
+        out.value = where_less(zero, bound, where_less(x, zero, out.value, zero), out.value)
+        out.factor = where_less(zero, bound, tail, one)
         out.slope = where_less(zero, bound, hazard * visit.flag * visit.kept, out.slope)
         out.bend = where_less(zero, bound, -hazard * (hazard + x) * precision, out.bend)
         out.da = where_less(zero, bound, hazard * x * precision * -0.5, out.da)
     return out
 
 
-cdef inline Density beta(const Visit* visit, vec eta) noexcept nogil:
+cdef inline Density beta(const Visit* visit, vec power) noexcept nogil:
     """With the shapes mean * phi and (1 - mean) * phi, where phi is 1 / dispersion."""
-    cdef vec phi = visit.kept, odds = exp_negative(smaller(splat(100.0), larger(splat(-100.0), eta)))
+    cdef vec phi = visit.kept, odds = smaller(splat(1e43), larger(splat(1e-43), power))
     cdef vec rest = splat(1.0) / (odds + 1.0), mean = odds * rest, speed = phi * mean * rest
     cdef vec first, first_bend, second, second_bend
     cdef vec value = phi * (mean * visit.y + rest * visit.flag) - log_gamma(phi * mean, &first, &first_bend)
@@ -163,23 +188,21 @@ cdef inline Density beta(const Visit* visit, vec eta) noexcept nogil:
     return Density(visit.size * value, splat(1.0), slope, bend, da, splat(0.0))
 
 
-cdef inline void working_weights(int family, const Visit* visit, vec eta, vec* weights) noexcept nogil:
+cdef inline void working_weights(int family, const Visit* visit, const Density* at, vec power, vec* out) noexcept nogil:
     """Rough information along eta and a; for ORDINAL, along eta - a, eta - b and a - b."""
-    cdef vec unused, spread, mean
-    cdef Density at = density(family, visit, eta)
-    weights[0], weights[1], weights[2] = magnitude(at.bend), splat(0.0), splat(0.0)
+    cdef vec spread, ratio, gap
+    out[0], out[1], out[2] = magnitude(at.bend), splat(0.0), splat(0.0)
     if family == ZERO_INFLATED:
-        weights[0], weights[1] = visit.y - at.slope, visit.size * visit.kept * (splat(1.0) - visit.kept)
+        out[0], out[1] = visit.y - at.slope, visit.size * visit.kept * (splat(1.0) - visit.kept)
     elif family == NEGATIVE_BINOMIAL:
-        mean = rate(eta)
-        spread = visit.size * mean / (visit.a * mean + 1.0)
-        weights[1] = spread * spread * 0.5 / (visit.a + 1.0)
+        spread = visit.size * power / (visit.a * power + 1.0)
+        out[1] = spread * spread * 0.5 / (visit.a + 1.0)
     elif family == ORDINAL:
-        logistic(visit.a - eta, &spread, &unused)
-        weights[0], weights[1], weights[2] = visit.y * spread, magnitude(at.bend + visit.y * spread), visit.kept
+        spread, ratio = visit.y * logistic(power * visit.kept).spread, threshold_ratio(visit)
+        gap = larger(splat(1.0) - ratio, splat(1e-150))
+        out[0], out[1], out[2] = spread, magnitude(at.bend + spread), ratio / (gap * gap)
     elif family == CENSORED:
-        weights[1] = weights[0] * visit.kept * visit.kept * 0.5
+        out[1] = out[0] * visit.kept * visit.kept * 0.5
     elif family == BETA:
-        mean = logistic(eta, &spread, &unused)
-        weights[0] = visit.size * (visit.kept * spread + 1.0)
-        weights[1] = visit.size * visit.kept * visit.kept * 0.5
+        out[0] = visit.size * (visit.kept * logistic(power).spread + 1.0)
+        out[1] = visit.size * visit.kept * visit.kept * 0.5

@@ -3,7 +3,7 @@
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport final
-from libc.math cimport INFINITY, isfinite, log, sqrt
+from libc.math cimport INFINITY, exp, isfinite, log, sqrt
 from libc.string cimport memcmp, memcpy, memset
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from skgrowth._kernels.likelihood cimport Likelihood, Outputs
 from skgrowth._kernels.simd cimport (
     LANES,
+    any_less,
     exp_negative,
     exponential,
     lane,
@@ -47,10 +48,16 @@ cdef class Buffers:
     def __cinit__(self):
         self.arrays = []
 
-    cdef vec* vectors(self, array) except NULL:
-        cdef const double[::1] flat = array.reshape(-1) if array.size else np.zeros(1)
+    cdef double* doubles(self, array) except NULL:
+        cdef const double[::1] flat = array.reshape(-1) if array.size else aligned_empty((LANES,))
         self.arrays.append(flat)
-        return <vec*> &flat[0]
+        return <double*> &flat[0]
+
+    cdef vec* vectors(self, array) except NULL:
+        cdef double* first = self.doubles(array)
+        if <size_t> first % sizeof(vec):
+            raise ValueError("An array of vectors is not aligned.")
+        return <vec*> first
 
     cdef Py_ssize_t* indices(self, array) except NULL:
         cdef const Py_ssize_t[::1] flat = array if array.size else np.zeros(1, np.intp)
@@ -59,6 +66,9 @@ cdef class Buffers:
 
     cdef vec* scratch(self, Py_ssize_t count) except NULL:
         return self.vectors(aligned_empty((count, LANES)))
+
+    cdef vec* zeros(self, Py_ssize_t count) except NULL:
+        return <vec*> memset(self.scratch(count + 1), 0, count * sizeof(vec))
 
 
 cdef class Term(Buffers):

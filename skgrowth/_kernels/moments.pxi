@@ -52,7 +52,7 @@ cdef class Moments(Term):
         self.n_design, self.design_at = program.n_design, program.design_at
         self.n_covariates, self.covariates_at = program.n_covariates, program.covariates_at
         self.nodes = self.indices(program.nodes.reshape(-1))
-        self.constants = <double*> self.vectors(program.constants)
+        self.constants = self.doubles(program.constants)
         self.means, self.covariances = self.indices(program.means), self.indices(program.covariances)
         self.data, self.typical = self.hold(rows), self.hold(typical)
         self.typical_weights = self.vectors(typical.weights)

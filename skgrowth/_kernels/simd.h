@@ -31,8 +31,8 @@ INLINE vec square_root(vec x) { return sqrt(x); }
 #include <immintrin.h>
 #endif
 
-typedef double vec __attribute__((vector_size(8 * LANES), aligned(8)));
-typedef uint64_t bits __attribute__((vector_size(8 * LANES), aligned(8)));
+typedef double vec __attribute__((vector_size(8 * LANES)));
+typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
 
 INLINE vec splat(double x) { return x - (vec){0}; }
 INLINE double lane(vec x, int index) { return x[index]; }
@@ -96,6 +96,17 @@ INLINE double least_lane(vec x)
     double least = INFINITY;
     for (int index = 0; index < LANES; index++) least = lane(x, index) < least ? lane(x, index) : least;
     return least;
+}
+
+INLINE int any_less(vec a, vec b)
+{
+#if LANES == 8
+    return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ) != 0;
+#else
+    int any = 0;
+    for (int index = 0; index < LANES; index++) any |= lane(a, index) < lane(b, index);
+    return any;
+#endif
 }
 
 INLINE double sum_lanes(vec x)

@@ -10,6 +10,7 @@ cdef extern from "simd.h" nogil:
     double lane(vec x, int index)
     double sum_lanes(vec x)
     vec where_less(vec a, vec b, vec yes, vec no)
+    bint any_less(vec a, vec b)
     vec smaller(vec a, vec b)
     vec larger(vec a, vec b)
     vec exp_negative(vec x)

@@ -12,6 +12,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.likelihood.quadrature import COARSE
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.checkpoints import CheckpointStore
+from skgrowth._optimize.refinement import rough_level
 from skgrowth._optimize.runs import UNBOUNDED, Rules
 from skgrowth._optimize.search import ROUND, Search, SearchContext
 from skgrowth._optimize.spikes import least_variances
@@ -53,7 +54,8 @@ class ClassPath:
     def search(self, parameterization: Parameterization, fewer: Search | None = None) -> Search:
         """A search that has not begun. `fewer` is one for a class fewer."""
         if parameterization.n_classes == 1:
-            context = SearchContext(self.unlabelled, None, self.rules, self.settings.tol)
+            rough = self.unlabelled.at_level(COARSE) if self.model.plan.integrated else self.unlabelled
+            context = SearchContext(self.unlabelled, rough, None, self.rules, self.settings.tol)
         else:
             context = self._mixture_context
         return Search(context, parameterization, fewer, np.random.default_rng([self.seed, parameterization.n_classes]))
@@ -98,7 +100,7 @@ class ClassPath:
 
         def carry_out(step: Callable[[Search, int | None], Search], chosen: list[Search], n_jobs: int | None) -> None:
             tasks = {(step.__name__, search.parameterization.n_classes): (step, search, n_init) for search in chosen}
-            data = [self.panel, *(search.context.starts.packed.panel for search in chosen if search.context.starts)]
+            data = [self.panel, *(search.context.rough.panel for search in chosen)]
             for search, progress in zip(chosen, checkpoints.run(_progress, tasks, n_jobs, data), strict=True):
                 search.progress = progress
                 if step is Search.run:
@@ -126,7 +128,9 @@ class ClassPath:
             rows = np.random.default_rng([self.seed, 0]).choice(len(self.panel), SUBSAMPLE, replace=False)
             sample = PackedPanel(self.model, self.panel.take(np.sort(rows)))
         one_class = self.base.best_solutions(1)[0]
-        starts = Starts(sample.at_level(COARSE) if self.model.plan.integrated else sample, self.one_class, one_class[0])
+        if self.model.plan.integrated:
+            sample = sample.at_level(rough_level(self.unlabelled, one_class))
+        starts = Starts(sample, self.one_class, one_class[0])
         rules = replace(
             self.rules,
             # A class a thousand times tighter than subjects are about their own curves has collapsed onto a few points.
@@ -134,7 +138,7 @@ class ClassPath:
             least_variances=least_variances(self.model, sample.panel, one_class),
             least_share=self.settings.least_share,
         )
-        return SearchContext(packed, starts, rules, self.settings.tol)
+        return SearchContext(packed, sample, starts, rules, self.settings.tol)
 
 
 def _first_round(search: Search, n_init: int | None) -> Search:

@@ -13,7 +13,7 @@ class Ending(IntEnum):
 
 class LBFGS:
     def __init__(
-        self, likelihood: Likelihood, tape: Tape, variance_floor: float, least_share: float, inexact: bool
+        self, likelihood: Likelihood, tape: Tape, variance_floor: float, least_share: float
     ) -> None: ...
     def climb(
         self, starts: Floats, budgets: Integers, tol: float

@@ -75,7 +75,6 @@ cdef class LBFGS:
     cdef list arrays
     cdef Py_ssize_t P, N, n_pairs, newest
     cdef double variance_floor, least_share
-    cdef bint inexact
     cdef Point here, trial, spare
     cdef double* information
     cdef double* first
@@ -90,10 +89,9 @@ cdef class LBFGS:
     cdef double* loads
     cdef double* work
 
-    def __init__(self, Likelihood likelihood, Tape tape, double variance_floor, double least_share, bint inexact):
-        """If `inexact`, as under adaptive quadrature, the gradient is not quite that of the value."""
+    def __init__(self, Likelihood likelihood, Tape tape, double variance_floor, double least_share):
         self.likelihood, self.tape, self.arrays = likelihood, tape, []
-        self.variance_floor, self.least_share, self.inexact = variance_floor, least_share, inexact
+        self.variance_floor, self.least_share = variance_floor, least_share
         cdef Py_ssize_t P = tape.n_inputs, N = likelihood.n_classes * likelihood.n_parameters
         if tape.n_outputs != N:
             raise ValueError("The tape does not produce this likelihood's parameters.")
@@ -160,7 +158,7 @@ cdef class LBFGS:
         self.renew_base()
         while iteration[0] < budget:
             iteration[0] += 1
-            renew = iteration[0] <= WARM_UP or iteration[0] % RENEW_EVERY == 0
+            renew = (iteration[0] <= WARM_UP or iteration[0] % RENEW_EVERY == 0) and iteration[0] < budget
             slope = self.choose_direction()
             if not self.line_search(slope, renew):
                 if self.n_pairs == 0 or slope < tol:
@@ -178,7 +176,7 @@ cdef class LBFGS:
             for k in range(self.likelihood.n_classes if iteration[0] > WARM_UP else 0):
                 if self.here.out.shares[k] < self.least_share:
                     return EMPTY_CLASS
-            calm = calm + 1 if gain < tol and (slope < tol or self.inexact) else 0
+            calm = calm + 1 if gain < tol and slope < tol else 0
             if calm == 3:
                 return CONVERGED
             if renew:

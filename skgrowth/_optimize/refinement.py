@@ -4,35 +4,66 @@ from dataclasses import replace
 
 import numpy as np
 
-from skgrowth._model.likelihood.quadrature import FINEST
+from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._model.likelihood.quadrature import FINEST, LAPLACE, USUAL
 from skgrowth._optimize.runs import resume
 from skgrowth._optimize.search import Search
+from skgrowth._utils.typing import Floats
 
 ACCURACY = 0.01  # of the log-likelihood
+ROUGH_ACCURACY = 0.015  # of a subject's log-likelihood, on average
 _NEAR = 1.0  # maxima this close to the best could overtake it
 
 
+def rough_level(packed: PackedPanel, one_class: Floats) -> int:
+    """The coarsest level that is good enough to search on, judged by the one-class solution."""
+    exact = _by_subject(packed, one_class, packed.model.plan.level)
+    for level in range(LAPLACE, USUAL):
+        error = np.average(np.abs(_by_subject(packed, one_class, level) - exact), weights=packed.panel.weights)
+        if error < ROUGH_ACCURACY:
+            return level
+    return USUAL
+
+
 def refine_quadrature(search: Search) -> float:
-    """Raise the plan's level, and climb on, until the next level hardly differs. Return by how much it does.
+    """Raise the plan's level, and climb on, until the next level hardly differs. Return by how much it does."""
+    plan, error = search.parameterization.model.plan, 0.0
+    while plan.integrated and plan.model.specification.n_nodes is None and len(search.maxima()):
+        if search.level < plan.level:
+            _climb_again(search, margin=_NEAR + error)
+        plan.level, errors = _sufficient_level(search.context.packed, search.best_solutions(1)[0])
+        if plan.level == search.level:
+            return errors[-1]
+        error = sum(errors)
+    return 0.0
+
+
+def _sufficient_level(packed: PackedPanel, internal: Floats) -> tuple[int, list[float]]:
+    """Also how far each level that was tried lies from the next.
 
     The subjects' differences are added without their signs, so that none can hide another.
     """
-    context, runs, parameterization = search.context, search.runs, search.parameterization
-    model, weights, error = parameterization.model, context.packed.panel.weights, 0.0
-    while model.plan.integrated and model.specification.n_nodes is None and len(search.maxima()):
-        if search.level < model.plan.level:
-            near = runs.value > search.best_value() - (_NEAR + error) / weights.sum()
-            rows, search.level = np.flatnonzero(runs.proper & near), model.plan.level
-            # Starts that met at one maximum would go on alike: one does for all.
-            maxima = search.maxima()
-            own = np.abs(runs.value[rows, None] - runs.value[maxima]).argmin(axis=1)
-            distinct, places = np.unique(maxima[own], return_inverse=True)
-            ends = resume(context.packed, parameterization, context.rules, runs.take(distinct), context.tol)
-            runs.put(rows, replace(ends.take(places), origin=runs.origin[rows], source=runs.source[rows]))
-        internal, level = search.best_solutions(1)[0], model.plan.level
-        values = [context.packed.at_level(each).by_subject(internal)[0][0] for each in (level, level + 1)]
-        error = float(weights @ np.abs(values[0] - values[1]))
-        if error < ACCURACY / 3 or level == FINEST:
-            return error
-        model.plan.level += 1
-    return 0.0
+    level, errors = packed.model.plan.level, []
+    values = _by_subject(packed, internal, level)
+    while True:
+        finer = _by_subject(packed, internal, level + 1)
+        errors.append(float(packed.panel.weights @ np.abs(finer - values)))
+        if errors[-1] < ACCURACY / 3 or level == FINEST:
+            return level, errors
+        level, values = level + 1, finer
+
+
+def _climb_again(search: Search, margin: float) -> None:
+    """From the maxima within a margin of the best. Starts that met at one would go on alike: one does for all."""
+    context, runs, maxima = search.context, search.runs, search.maxima()
+    near = runs.value > search.best_value() - margin / context.packed.panel.weights.sum()
+    rows = np.flatnonzero(runs.proper & near)
+    own = np.abs(runs.value[rows, None] - runs.value[maxima]).argmin(axis=1)
+    distinct, places = np.unique(maxima[own], return_inverse=True)
+    ends = resume(context.packed, search.parameterization, context.rules, runs.take(distinct), context.tol)
+    runs.put(rows, replace(ends.take(places), origin=runs.origin[rows], source=runs.source[rows]))
+    search.level = search.parameterization.model.plan.level
+
+
+def _by_subject(packed: PackedPanel, internal: Floats, level: int) -> Floats:
+    return packed.at_level(level).by_subject(internal)[0][0]

@@ -111,11 +111,17 @@ def _climb(
     least_share = (
         0 if parameterization.specification.sides else rules.subject_share / 100
     )  # a pair of classes may be empty
-    likelihood = packed.likelihood(parameterization.n_classes, n_threads)
-    optimizer = LBFGS(
-        likelihood, parameterization.tape, rules.variance_floor, least_share, parameterization.model.plan.integrated
-    )
-    return optimizer.climb(unconstrained, budgets, tol)
+
+    def from_each(rows: slice) -> tuple[np.ndarray, ...]:
+        likelihood = packed.likelihood(parameterization.n_classes, n_threads)
+        optimizer = LBFGS(likelihood, parameterization.tape, rules.variance_floor, least_share)
+        return optimizer.climb(unconstrained[rows], budgets[rows], tol)
+
+    if not parameterization.model.plan.integrated:
+        return from_each(slice(None))
+    # Quadrature remembers its last modes. With a new likelihood for each start, no start depends on another.
+    ends = [from_each(slice(at, at + 1)) for at in range(len(unconstrained))]
+    return tuple(map(np.concatenate, zip(*ends, strict=True)))
 
 
 def begin(

@@ -32,7 +32,8 @@ class SearchContext:
     """What searches on the same data share."""
 
     packed: PackedPanel
-    starts: Starts | None  # None until the one-class model is fitted; it may hold a subsample, or a coarser quadrature
+    rough: PackedPanel  # what starts run on first: the same, a subsample, or a coarser quadrature
+    starts: Starts | None  # None until the one-class model is fitted
     rules: Rules
     tol: float
 
@@ -106,7 +107,9 @@ class Search:
         context, before = self.context, self.best_value()
         if context.starts is None:
             enough = SHAPED_STARTS if self.parameterization.model.has_many_maxima else WELL_REPLICATED
-            self.start_from(one_class_starts(context.packed, enough if screened else count, self.rng))
+            internal = one_class_starts(context.packed, enough if screened else count, self.rng)
+            runs = self._begin(context.rough, internal, "perturbed", np.nan, context.rules.max_iter)
+            self._record(self._finish_once(runs))
         elif screened:
             self._record(self._screen_and_finish(context.starts, count))
         else:
@@ -166,16 +169,16 @@ class Search:
 
     def _screen_and_finish(self, starts: Starts, count: int) -> Runs:
         context = self.context
-        rough, subsampled = starts.packed is not context.packed, len(starts.packed.panel) < len(context.packed.panel)
+        subsampled = len(context.rough.panel) < len(context.packed.panel)
         budget = context.rules.max_iter // 2 + 1 if subsampled else SCREENING_ITERATIONS
-        runs = self._begin(starts.packed, *self._propose(starts, count), budget)
+        runs = self._begin(context.rough, *self._propose(starts, count), budget)
         waiting = np.flatnonzero(np.isin(runs.ending, [Ending.CONVERGED, Ending.ITERATION_LIMIT]))
         runs.status[waiting] = SCREENED_OUT
         # Starts made from a solution have a head start, so they compete only with each other.
         waiting = waiting[np.argsort(-runs.value[waiting].round(9), kind="stable")]
         fresh = np.isnan(runs.source[waiting])
         waiting = waiting[np.argsort(np.where(fresh, np.cumsum(fresh), np.cumsum(~fresh)), kind="stable")]
-        if rough:
+        if context.rough is not context.packed:
             runs.value[:] = np.nan
         wanted = max(count // (2 * FINISH_ONE_IN if subsampled else FINISH_ONE_IN), 1)
         if self.n_rounds:
@@ -183,16 +186,17 @@ class Search:
         for _ in range(2):  # degenerate starts look promising; those behind them get a turn
             rows, waiting = waiting[:wanted], waiting[wanted:]
             if len(rows):
-                finished = resume(starts.packed, self.parameterization, context.rules, runs.take(rows), context.tol)
-                finished = self._finish_once(finished) if rough else finished
+                finished = resume(context.rough, self.parameterization, context.rules, runs.take(rows), context.tol)
+                finished = self._finish_once(finished)
                 runs.put(rows, finished)
                 wanted -= int(finished.proper.sum())
         return runs
 
     def _finish_once(self, runs: Runs) -> Runs:
         """Starts that met at one maximum on the subsample or the coarse nodes would go on alike: one does for all."""
-        assert self.context.starts is not None
-        tolerance = self.tolerance * len(self.context.packed.panel) / len(self.context.starts.packed.panel) / 10
+        if self.context.rough is self.context.packed:
+            return runs
+        tolerance = self.tolerance * len(self.context.packed.panel) / len(self.context.rough.panel) / 10
         met, new, places = [value for value, _ in self.finished], list[int](), []
         for row, value in enumerate(np.where(runs.ending == Ending.CONVERGED, runs.value, np.nan)):
             places.append(next((at for at, other in enumerate(met) if abs(value - other) < tolerance), len(met)))

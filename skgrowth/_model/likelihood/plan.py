@@ -48,7 +48,7 @@ class KernelPlan:
         usual = quadrature.LEVELS[rank][level] if rank else 1
         if given is None:
             return usual
-        return min(usual, given) if level == quadrature.COARSE else given
+        return min(usual, given) if level < quadrature.USUAL else given
 
     def cost(self, level: int) -> float:
         """The rough work for one subject in one class, where a small Gaussian model has 1."""

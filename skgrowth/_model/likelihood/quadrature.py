@@ -2,30 +2,39 @@
 
 from functools import cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import roots_hermitenorm
 
-from skgrowth._utils.typing import Floats
+from skgrowth._utils.typing import Floats, Integers
 
-# Nodes along each of 1, 2, 3 or 4 random effects. Starts are screened at the first level, and a fit begins at the
-# second. The last serves only to check the one before it.
+# Nodes along each of 1, 2, 3 or 4 random effects. A search uses the first level that is roughly right, and its maxima
+# are finished at the usual level or above. The last serves only to check the one before it.
 LEVELS = {
-    1: (7, 15, 25, 41, 71, 121, 201),
-    2: (5, 9, 13, 19, 29, 45, 67),
-    3: (4, 7, 9, 13, 17, 23, 31),
-    4: (3, 5, 7, 9, 11, 13, 15),
+    1: (1, 3, 7, 15, 25, 41, 71, 121, 201),
+    2: (1, 3, 5, 9, 13, 19, 29, 45, 67),
+    3: (1, 3, 4, 7, 9, 13, 17, 23, 31),
+    4: (1, 2, 3, 5, 7, 9, 11, 13, 15),
 }
-COARSE, USUAL, FINEST = 0, 1, 5
+LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
+
+
+class Rule(NamedTuple):
+    """A product of one rule along each random effect, without the corners, which count for nothing."""
+
+    points: Floats
+    log_weights: Floats  # plus half the point's square
+    #: (lines, rank). A line of nodes runs along the last random effect. Its row has its places along the others, and
+    #: then how many points it leaves out at each end.
+    lines: Integers
 
 
 @cache
-def rule(rank: int, count: int) -> Floats:
-    """(nodes, 1 + rank): each node's log weight plus half its squared length, then its coordinates."""
-    if not rank:
-        return np.zeros((1, 1))
+def rule(rank: int, count: int) -> Rule:
     points, weights = roots_hermitenorm(count)
-    places = np.array(list(product(range(count), repeat=rank)))
-    nodes, log_weights = points[places], np.log(weights / weights.sum())[places].sum(axis=1)
-    kept = log_weights > -(12 + 1.5 * count)  # the corners of a grid count for nothing
-    return np.column_stack([log_weights + (nodes**2).sum(axis=1) / 2, nodes])[kept]
+    log_weights = np.log(weights / weights.sum())
+    places = np.array(list(product(range(count), repeat=rank - 1)), np.intp)
+    kept = log_weights[places].sum(axis=1)[:, None] + log_weights > -(12 + 1.5 * count)
+    lines = np.column_stack([places, kept.argmax(axis=1)])[kept.any(axis=1)]
+    return Rule(points, log_weights + points**2 / 2, lines)

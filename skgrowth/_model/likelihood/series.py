@@ -153,4 +153,6 @@ class SeriesTerm:
             encoded = encoded._replace(features=np.eye(n_variances)[seen.wave % n_variances])
         build = packer.responses(distribution.kernel, Rows(seen.subject, encoded, columns), None, growth)
         rank, node_count = model.plan.rank(process), model.plan.node_count
+        if not rank:
+            return lambda n_classes, _: build(n_classes)
         return lambda n_classes, level: build(n_classes, n_random, quadrature.rule(rank, node_count(process, level)))

@@ -10,7 +10,7 @@ import numpy as np
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.likelihood import Family as Kernel
 from skgrowth._kernels.packing import pack_observations
-from skgrowth._model.likelihood import quadrature
+from skgrowth._model.likelihood.quadrature import Rule
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Encoded
 
@@ -36,7 +36,7 @@ class Packer:
     def responses(
         self, kernel: Kernel, rows: Rows, group: int | None, growth: Floats | None = None
     ) -> Callable[..., Any]:
-        """One group's rows, or all. The result takes the number of classes and, if any, of random columns and nodes."""
+        """One group's rows, or all. The result takes the number of classes and, if any, of random columns and a rule."""
         subject, encoded, columns = rows
         features = np.empty((len(subject), 0)) if encoded.features is None else encoded.features
         data = np.column_stack([*(np.broadcast_to(each, len(subject)) for each in encoded[:4]), columns, features])
@@ -47,14 +47,13 @@ class Packer:
         sizes = columns.shape[1], features.shape[1] // (1 + (kernel == Kernel.ORDINAL)), self.kernels.lanes
         packed: dict[bool, Any] = {}
 
-        def build(n_classes: int, n_random: int = 0, nodes: Floats | None = None) -> Any:
+        def build(n_classes: int, n_random: int = 0, rule: Rule | None = None) -> Any:
             mergeable = not n_random and not self.by_subject and len(subject) > 0
             if mergeable not in packed:
                 merged = mergeable and self._merged(subject, data, growth, sizes)
                 packed[mergeable] = merged or (pack_observations(subject, data, growth, *sizes),)
             observations, *cells = packed[mergeable]
-            nodes = quadrature.rule(0, 1) if nodes is None else nodes
-            term = self.kernels.Responses(observations, kernel, n_classes, n_random, nodes)
+            term = self.kernels.Responses(observations, kernel, n_classes, n_random, rule)
             return self.kernels.Cells(term, *cells) if cells else term
 
         return build
