@@ -1,5 +1,6 @@
 """Record ordinary arithmetic as a tape that compiled code can run and differentiate."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -30,6 +31,19 @@ class Recorder:
     @property
     def nodes(self) -> list[tuple[int, int, int, float]]:
         return list(self._nodes)
+
+    def slopes(self, values: Sequence[Value], along: "Expression") -> list[Value]:
+        """Record the derivatives of some values along one input. Those that are zero throughout come as 0.0."""
+        indices = [self.index(value) for value in values]
+        found: defaultdict[int, Value] = defaultdict(float, {along.index: 1.0})
+        for at, (operation, a, b, constant) in enumerate(self.nodes[: max(indices) + 1]):
+            if operation == Operation.SUM:
+                found[at] = add_scaled(found[a], constant, found[b])
+            elif operation == Operation.PRODUCT:
+                found[at] = Expression(self, a) * found[b] + Expression(self, b) * found[a]
+            elif operation in _DERIVATIVES and found[a] != 0:
+                found[at] = _DERIVATIVES[operation](Expression(self, a), Expression(self, at)) * found[a]
+        return [found[at] for at in indices]
 
     def tape(self, outputs: Sequence[Value]) -> Tape:
         indices = np.array([self.index(value) for value in outputs], dtype=np.intp)
@@ -103,6 +117,15 @@ log = _function(Operation.LOG, lambda value: np.log(np.maximum(value, 1e-300)))
 sqrt = _function(Operation.SQRT, lambda value: np.sqrt(np.maximum(value, 0.0)))
 sin = _function(Operation.SIN, np.sin)
 cos = _function(Operation.COS, np.cos)
+#: Given a function's argument and its value.
+_DERIVATIVES: dict[int, Callable[[Any, Any], Value]] = {
+    Operation.INVERSE: lambda _, value: -1.0 * (value * value),
+    Operation.EXP: lambda _, value: value,
+    Operation.LOG: lambda argument, _: 1.0 / argument,
+    Operation.SQRT: lambda _, value: 0.5 / (value + 1e-100),
+    Operation.SIN: lambda argument, _: cos(argument),
+    Operation.COS: lambda argument, _: -1.0 * sin(argument),
+}
 _IN_PLACE_OF_NUMPY: dict[Any, Any] = {np.exp: exp, np.log: log, np.sqrt: sqrt, np.sin: sin, np.cos: cos}
 
 

@@ -63,7 +63,7 @@ class Curves:
     time_columns: Any = None
     degree: int | Sequence[int] | Mapping[str, Any] = 1
     basis: Basis | Sequence[Basis] | Mapping[str, Any] | None = None
-    residual_correlation: Literal["ar1", "same_wave"] | None = None
+    residual_correlation: Literal["ar1", "ou", "brownian", "same_wave"] | None = None
     lagged: Literal["own", "cross"] | None = None
     mediators: Any = None
     distal_outcomes: Any = None

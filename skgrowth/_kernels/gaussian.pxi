@@ -35,19 +35,21 @@ cdef class Gaussian(Term):
     """A class's parameters: eta's coefficients (covariates x columns), Psi's lower triangle by rows, then s."""
 
     cdef Py_ssize_t n_columns, n_covariates, n_random, n_variances, most_rows, stride, factor_size, last_factorised
-    cdef bint reduced, any_surplus
+    cdef Py_ssize_t n_pooled  # variances that can have surplus rows
+    cdef bint reduced         # there is one variance
     cdef const double* internal
     cdef Py_ssize_t* row_start
     cdef Py_ssize_t* design_start
     cdef Py_ssize_t* design_number
     cdef Py_ssize_t* row_variance
+    cdef Py_ssize_t* has_surplus
     cdef Py_ssize_t* owner   # the first class with the same covariance
     cdef vec* y
     cdef vec* design
     cdef vec* surplus
     cdef vec* covariates
     cdef vec* factors        # per class and design: log|Sigma|, Z' inv(Sigma) Z; per row 1 / f, precision, gain
-    cdef vec* pooled         # per class: log s and 1 / s, for the surplus rows
+    cdef vec* pooled         # per class and variance: log s and 1 / s, for the surplus rows
     cdef vec* innovations    # per class and row of the chunk: the filter's error over its variance
     cdef vec* wide_state
     cdef vec* smallest
@@ -61,7 +63,7 @@ cdef class Gaussian(Term):
         self.n_classes, self.n_columns, self.n_random, self.most_rows = n_classes, w, n_random, rows
         self.n_variances = visits.n_variances
         self.reduced = visits.n_variances == 1
-        self.any_surplus = visits.any_surplus
+        self.has_surplus = self.indices(visits.has_surplus.astype(np.intp))
         self.n_parameters = self.n_covariates * w + triangular(n_random) + self.n_variances
         self.factor_size = 1 + triangular(n_random) + rows * (2 + n_random)
         self.row_start = self.indices(visits.row_start)
@@ -74,14 +76,15 @@ cdef class Gaussian(Term):
         self.surplus = self.vectors(visits.surplus)
         self.covariates = self.vectors(visits.covariates)
         self.factors = self.scratch(n_classes * CHUNK * self.factor_size)
-        self.pooled = self.scratch(2 * n_classes + n_classes * CHUNK * rows + w + 1 + rows * (w + rows) + w * w)
-        self.innovations = self.pooled + 2 * n_classes
+        self.n_pooled = self.n_variances if self.reduced or visits.has_surplus.any() else 0
+        self.pooled = self.zeros(2 * n_classes * max(self.n_pooled, 1))
+        self.innovations = self.scratch(n_classes * CHUNK * rows + w + 1 + rows * (w + rows) + w * w)
         self.wide_state = self.innovations + n_classes * CHUNK * rows
         self.smallest = self.wide_state + w
         self.solved = self.smallest + 1
 
     cdef void begin(self, const double* internal, Py_ssize_t stride) noexcept nogil:
-        cdef Py_ssize_t first = self.n_covariates * self.n_columns, size = self.n_parameters - first, k, other
+        cdef Py_ssize_t first = self.n_covariates * self.n_columns, size = self.n_parameters - first, k, other, v
         cdef double variance
         self.internal = internal
         self.stride = stride
@@ -92,11 +95,11 @@ cdef class Gaussian(Term):
             while memcmp(internal + other * stride + first, internal + k * stride + first, size * sizeof(double)):
                 other += 1
             self.owner[k] = other
-            if self.reduced:
-                variance = internal[k * stride + self.n_parameters - 1]
-                self.pooled[2 * k] = splat(log(variance) if variance > 0 else 0.0)
-                self.pooled[2 * k + 1] = splat(1.0 / variance if variance > 0 else 0.0)
-                if self.any_surplus:
+            for v in range(self.n_pooled):
+                variance = internal[k * stride + self.n_parameters - self.n_pooled + v]
+                self.pooled[2 * (k * self.n_pooled + v)] = splat(log(variance) if variance > 0 else 0.0)
+                self.pooled[2 * (k * self.n_pooled + v) + 1] = splat(1.0 / variance if variance > 0 else 0.0)
+                if self.has_surplus[v]:
                     self.smallest[0] = smaller(self.smallest[0], splat(variance))
 
     cdef double smallest_variance(self) noexcept nogil:
@@ -293,8 +296,10 @@ cdef class Gaussian(Term):
         cdef vec* covariates
         cdef vec* row
         cdef vec* x
+        cdef Py_ssize_t V = 1 if reduced else self.n_pooled
+        cdef const vec* pooled = self.pooled + 2 * k * V
+        cdef const vec* surplus
         cdef vec error, u, deviance, weight, spread, pooled_sum = splat(0.0)
-        cdef vec log_variance = self.pooled[2 * k], precision = self.pooled[2 * k + 1]
 
         if task == SCORES:
             for j in range(w if narrow else 0):
@@ -307,7 +312,7 @@ cdef class Gaussian(Term):
             rows = self.rows(block, shape)
             design = self.design + self.design_start[block] * (w + 1)
             factor = factors + self.slot(block)
-            covariates = self.covariates + block * C
+            covariates, surplus = self.covariates + block * C, self.surplus + 2 * block * V
 
             # Forwards: state is eta, plus the expected random effects given the rows so far.
             deviance = factor[0]
@@ -331,9 +336,8 @@ cdef class Gaussian(Term):
                     deviance = deviance + u * error
                     innovations[t] = u
             if task == DENSITIES:
-                if reduced:
-                    deviance = deviance + self.surplus[2 * block] * log_variance
-                    deviance = deviance + self.surplus[2 * block + 1] * precision
+                for j in range(2 * V):
+                    deviance = deviance + surplus[j] * pooled[j]
                 request.out[k * CHUNK + b] = deviance * -0.5
                 continue
 
@@ -356,8 +360,10 @@ cdef class Gaussian(Term):
                     j = self.row_variance[first + t]
                     variance_sums[j] = variance_sums[j] + (u * u - row[1]) * (weight * 0.5)
             if reduced:
-                spread = spread + (self.surplus[2 * block + 1] * precision - self.surplus[2 * block]) * precision
-                pooled_sum = pooled_sum + weight * spread
+                pooled_sum = pooled_sum + weight * (spread + (surplus[1] * pooled[1] - surplus[0]) * pooled[1])
+            for j in range(0 if reduced else V):
+                spread = (surplus[2 * j + 1] * pooled[2 * j + 1] - surplus[2 * j]) * pooled[2 * j + 1]
+                variance_sums[j] = variance_sums[j] + spread * (weight * 0.5)
             for j in range(w):
                 mean_sums[j] = mean_sums[j] + weight * state[j]
             for c in range(1, C):
@@ -444,7 +450,7 @@ cdef class Gaussian(Term):
         cdef vec* solved = self.solved
         cdef vec* xx = solved + rows * width
         cdef vec* out
-        cdef vec weight, pair, total = splat(0.0), surplus = splat(0.0)
+        cdef vec weight, pair, total = splat(0.0), surplus, precision
         for c in range(C):
             for d in range(c + 1):
                 weight = splat(0.0)
@@ -456,7 +462,6 @@ cdef class Gaussian(Term):
                         out[j] = out[j] + weight * xx[i * w + j]
         for b in range(count):
             total = total + weights[b]
-            surplus = surplus + weights[b] * self.surplus[2 * (first + b)]
         add_psi_information(sums, psi, xx, w, q, total)
         for i in range(q):
             for j in range(i + 1):
@@ -469,7 +474,10 @@ cdef class Gaussian(Term):
             for t in range(s + 1):
                 out = sums + triangular(variances + row_variance[s]) + variances + row_variance[t]
                 pair = solved[s * width + w + t]
-                out[0] = out[0] + total * pair * pair * (1.0 if self.reduced and t < s else 0.5)
-        if self.reduced:
-            out = sums + triangular(variances) + variances
-            out[0] = out[0] + surplus * self.pooled[2 * k + 1] * self.pooled[2 * k + 1] * 0.5
+                out[0] = out[0] + total * pair * pair * (1.0 if t < s and row_variance[t] == row_variance[s] else 0.5)
+        for j in range(self.n_pooled):
+            surplus, precision = splat(0.0), self.pooled[2 * (k * self.n_pooled + j) + 1]
+            for b in range(count):
+                surplus = surplus + weights[b] * self.surplus[2 * ((first + b) * self.n_pooled + j)]
+            out = sums + triangular(variances + j) + variances + j
+            out[0] = out[0] + surplus * precision * precision * 0.5

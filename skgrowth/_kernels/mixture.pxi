@@ -12,12 +12,14 @@ from skgrowth._kernels.likelihood cimport Likelihood, Outputs
 from skgrowth._kernels.simd cimport (
     LANES,
     any_less,
+    cosine,
     exp_negative,
     exponential,
     lane,
     larger,
     least_lane,
     log_positive,
+    sine,
     smaller,
     splat,
     square_root,
@@ -65,10 +67,10 @@ cdef class Buffers:
         return <Py_ssize_t*> &flat[0]
 
     cdef vec* scratch(self, Py_ssize_t count) except NULL:
-        return self.vectors(aligned_empty((count, LANES)))
+        return self.vectors(aligned_empty((count + 1, LANES)))
 
     cdef vec* zeros(self, Py_ssize_t count) except NULL:
-        return <vec*> memset(self.scratch(count + 1), 0, count * sizeof(vec))
+        return <vec*> memset(self.scratch(count), 0, count * sizeof(vec))
 
 
 cdef class Term(Buffers):
@@ -100,6 +102,20 @@ cdef class Term(Buffers):
 cdef inline Py_ssize_t triangular(Py_ssize_t size) noexcept nogil:
     """The size of a lower triangle; element (i, j) of one is at triangular(i) + j."""
     return size * (size + 1) >> 1
+
+
+cdef inline void add_weighted(
+    const vec* scores, Py_ssize_t size, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
+) noexcept nogil:
+    """`add_scores` for a term that keeps (classes, CHUNK, size) scores from its `log_densities`."""
+    cdef Py_ssize_t b, j
+    cdef vec total
+    scores += (k * CHUNK + (first & (CHUNK - 1))) * size
+    for j in range(size):
+        total = sums[j]
+        for b in range(count):
+            total = total + weights[b] * scores[b * size + j]
+        sums[j] = total
 
 
 cdef inline void add_psi_information(

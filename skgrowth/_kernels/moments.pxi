@@ -46,14 +46,17 @@ cdef class Moments(Term):
 
     def __init__(self, program, rows, typical, Py_ssize_t n_classes):
         """The information is that of the `typical` rows, which stand in for all."""
-        cdef Py_ssize_t D = len(program.means), K = n_classes, square = D * D + 1
+        cdef Py_ssize_t D = rows.y.shape[1], K = n_classes, square = D * D + 1
         self.n_blocks, self.n_typical, self.n_classes, self.n_rows = len(rows.y), len(typical.y), K, D
         self.n_parameters, self.n_nodes = program.n_parameters, len(program.nodes)
         self.n_design, self.design_at = program.n_design, program.design_at
         self.n_covariates, self.covariates_at = program.n_covariates, program.covariates_at
         self.nodes = self.indices(program.nodes.reshape(-1))
         self.constants = self.doubles(program.constants)
-        self.means, self.covariances = self.indices(program.means), self.indices(program.covariances)
+        if len(program.outputs) != D + triangular(D):
+            raise ValueError("The program does not give the means, and then the covariances' lower triangle.")
+        self.means = self.indices(program.outputs)
+        self.covariances = self.means + D
         self.data, self.typical = self.hold(rows), self.hold(typical)
         self.typical_weights = self.vectors(typical.weights)
         self.values, self.adjoints = self.scratch(K * self.n_nodes), self.scratch(K * self.n_nodes)

@@ -11,7 +11,7 @@ import numpy as np
 Subjects = namedtuple("Subjects", "count weights same_weights known covariates")
 Visits = namedtuple(
     "Visits",
-    "row_start design_start design_number row_variance y design surplus covariates n_variances most_rows any_surplus",
+    "row_start design_start design_number row_variance y design surplus covariates n_variances most_rows has_surplus",
 )
 Rows = namedtuple("Rows", "y mask design covariates design_number weights")
 Observations = namedtuple("Observations", "row_start data covariates n_columns n_extras most_rows")
@@ -37,9 +37,13 @@ def _in_blocks(const double[:, :] values, Py_ssize_t lanes):
     return packed
 
 
+def pack_shares(weights, lanes):
+    return _in_blocks((weights / weights.sum())[:, None], lanes)[:, 0]
+
+
 def pack_subjects(weights, known, covariates, lanes):
     """Pack the weights, known classes (-1: unknown; or None) and membership covariates (the first is 1)."""
-    shares = _in_blocks((weights / weights.sum())[:, None], lanes)[:, 0]
+    shares = pack_shares(weights, lanes)
     return Subjects(
         len(weights),
         shares,
@@ -58,33 +62,36 @@ def pack_rows(y, design, covariates, weights, lanes):
     ]
     differs = (mask[1:] != mask[:len(y) - 1]).any(axis=(1, 2)) | (design[1:] != design[:len(y) - 1]).any(axis=(1, 2))
     design_number = np.concatenate([[0], differs.cumsum()]).astype(np.intp)
-    return Rows(y, mask, design, covariates, design_number, _in_blocks((weights / weights.sum())[:, None], lanes))
+    return Rows(y, mask, design, covariates, design_number, pack_shares(weights, lanes))
 
 
-def pack_observations(subject, data, covariates, n_columns, n_extras, lanes):
-    """Pack the rows of `data`, which belong to sorted subjects. A block has as many as any of its subjects."""
+def pack_observations(subject, data, covariates, n_columns, n_extras, lanes, blank=0.0):
+    """Pack the rows of `data`, which belong to sorted subjects. The row `blank` fills a block up to its longest."""
     counts = np.bincount(subject, minlength=-(-len(covariates) // lanes) * lanes)
     rows = counts.reshape(-1, lanes).max(axis=1)
     row_start = np.concatenate([[0], rows.cumsum()]).astype(np.intp)
     packed = aligned_empty((rows.sum(), data.shape[1], lanes))
-    packed.fill(0)
+    packed[:] = np.reshape(blank, (-1, 1))
     position = np.arange(len(subject)) - (counts.cumsum() - counts)[subject]
     packed[row_start[subject // lanes] + position, :, subject % lanes] = data
     return Observations(row_start, packed, _in_blocks(covariates, lanes), n_columns, n_extras, rows.max())
 
 
-cdef double rotate_in(double* triangle, double* row, Py_ssize_t w, Py_ssize_t lanes, double* y) noexcept nogil:
-    """Add the row (x, y) to one lane's QR factorisation by Givens rotations; return the part of y that is left."""
-    cdef Py_ssize_t i, j
+cdef double rotate_in(
+    double* triangle, double* y, double* row, const Py_ssize_t* own, Py_ssize_t count, Py_ssize_t w, Py_ssize_t lanes
+) noexcept nogil:
+    """Add the row (x, y) to one lane's QR factorisation of `count` own columns. Return the part of y that is left."""
+    cdef Py_ssize_t i, j, at
     cdef double inverse, cosine, sine, above
     cdef double* upper
-    for i in range(w):
-        upper = triangle + i * (w + 1) * lanes
-        if row[i] * row[i] == 0:
+    for i in range(count):
+        upper, j = triangle + i * (w + 1) * lanes, own[i]
+        if row[j] * row[j] == 0:
             continue
-        inverse = 1 / sqrt(upper[i * lanes] * upper[i * lanes] + row[i] * row[i])
-        cosine, sine = upper[i * lanes] * inverse, row[i] * inverse
-        for j in range(i, w):
+        inverse = 1 / sqrt(upper[j * lanes] * upper[j * lanes] + row[j] * row[j])
+        cosine, sine = upper[j * lanes] * inverse, row[j] * inverse
+        for at in range(i, count):
+            j = own[at]
             above = upper[j * lanes]
             upper[j * lanes] = cosine * above + sine * row[j]
             row[j] = cosine * row[j] - sine * above
@@ -94,81 +101,94 @@ cdef double rotate_in(double* triangle, double* row, Py_ssize_t w, Py_ssize_t la
     return row[w]
 
 
+cdef inline Py_ssize_t run_end(const int[::1] variance, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Where the observations that have the variance of the first one end."""
+    cdef Py_ssize_t at = stop if variance[stop - 1] == variance[start] else start + 1
+    while at < stop and variance[at] == variance[start]:
+        at += 1
+    return at
+
+
 def pack_visits(
     const Py_ssize_t[::1] offsets,
-    const int[::1] wave,
+    const int[::1] variance,
     const double[::1] y,
     const double[:, ::1] design,
     covariates,
-    Py_ssize_t n_variances,
+    reach,
     Py_ssize_t lanes,
 ):
     """Pack observations and their design, (observations, columns). Subject i has those from offsets[i] on.
 
-    With a residual variance for each wave, a block has a row for every wave that any of its subjects attended.
-    With one variance, rotating a subject's rows changes no density, so those with more visits than the design has
-    columns are reduced to that many rows, a count of the surplus rows and their sum of squares.
-    Neighbouring blocks with the same design share one copy of it, which tells the E-step to keep its factorisation.
+    A subject's observations are sorted by their residual `variance`. The (variances, columns) booleans of `reach` say
+    where the design can be other than zero. Rotating rows of equal variance changes no density, so where they outnumber
+    their columns they are reduced to that many, a count of the surplus rows and their sum of squares.
+
+    A block has rows only for the variances that its subjects have. Neighbouring blocks with the same design share one
+    copy of it, which tells the E-step to keep its factorisation.
     """
-    cdef Py_ssize_t n = offsets.shape[0] - 1, w = design.shape[1], n_blocks = (n + lanes - 1) // lanes
-    if not offsets[n] == len(wave) == len(y) == len(design) or len(covariates) != n:
+    cdef Py_ssize_t n = offsets.shape[0] - 1, w = design.shape[1], n_blocks = (n + lanes - 1) // lanes, V = len(reach)
+    if not offsets[n] == len(variance) == len(y) == len(design) or len(covariates) != n or reach.shape[1] != w:
         raise ValueError("The design and the covariates do not match the outcomes.")
-    cdef bint by_wave = n_variances > 1
-    cdef Py_ssize_t capacity = n_variances if by_wave else min(w, np.diff(offsets).max(initial=1))
-    cdef Py_ssize_t width = (w + 1) * lanes
+    cdef Py_ssize_t block, first, used = 0, rows, previous = -1, most_rows = 0, last, index, i, t, j, v, at
+    cdef Py_ssize_t visit, start, stop
+    cdef Py_ssize_t[::1] most = np.zeros(V, np.intp)
+    for i in range(n):
+        stop = offsets[i]
+        while stop < offsets[i + 1]:
+            start, stop = stop, run_end(variance, stop, offsets[i + 1])
+            most[variance[start]] = max(most[variance[start]], stop - start)
+    n_own = reach.sum(axis=1)
+    has_surplus = most.base > n_own
+    cdef Py_ssize_t[::1] height = np.clip(most, 1, n_own), own = np.nonzero(reach)[1].copy()
+    cdef Py_ssize_t[::1] own_start = n_own.cumsum() - n_own, row_of = np.empty(V, np.intp)
+    cdef Py_ssize_t capacity = height.base.sum(), width = (w + 1) * lanes
     cdef Py_ssize_t[::1] row_start = np.zeros(n_blocks + 1, np.intp), design_start = np.zeros(n_blocks, np.intp)
     cdef Py_ssize_t[::1] design_number = np.zeros(n_blocks, np.intp)
     cdef Py_ssize_t[::1] row_variance = np.zeros(n_blocks * capacity, np.intp)
-    cdef Py_ssize_t[::1] row_of = np.empty(capacity, np.intp)
     packed_y, packed_design = aligned_empty((n_blocks * capacity, lanes)), aligned_empty((n_blocks * capacity, width))
-    packed_surplus = aligned_empty((n_blocks, 2, lanes))
+    packed_surplus = aligned_empty((n_blocks, 2 * V if has_surplus.any() else 2, lanes))
+    packed_surplus.fill(0)
     cdef double[:, ::1] out_y = packed_y, out_design = packed_design
     cdef double[:, :, ::1] surplus = packed_surplus
     cdef double[::1] row = np.empty(w + 1)
-    cdef Py_ssize_t block, first, used = 0, rows, previous = -1, most_rows = 0, last, index, i, t, j, seen, at, visit
-    cdef const double* x
     cdef double left
-    cdef bint any_surplus = False
 
     with nogil:
         for block in range(n_blocks):
-            first = row_start[block]
-            rows = 0 if by_wave else capacity
-            memset(&out_y[first, 0], 0, capacity * lanes * sizeof(double))
-            memset(&out_design[used, 0], 0, capacity * width * sizeof(double))
-            memset(&surplus[block, 0, 0], 0, 2 * lanes * sizeof(double))
-            last = min(n, block * lanes + lanes)
-            if by_wave:
-                row_of[:] = -1
-                for visit in range(offsets[block * lanes], offsets[last]):
-                    row_of[wave[visit]] = 0
-                for t in range(n_variances):
-                    if row_of[t] == 0:
-                        row_of[t] = rows
-                        row_variance[first + rows] = t
-                        rows += 1
+            first, last, rows = row_start[block], min(n, block * lanes + lanes), 0
+            row_of[:] = -1 if V > 1 else 0
+            for visit in range(offsets[block * lanes], offsets[last] if V > 1 else 0):
+                row_of[variance[visit]] = 0
+            for v in range(V):
+                if row_of[v] == 0:
+                    row_of[v], rows = rows, rows + height[v]
+                    row_variance[first + row_of[v]:first + rows] = v
+            memset(&out_y[first, 0], 0, rows * lanes * sizeof(double))
+            memset(&out_design[used, 0], 0, rows * width * sizeof(double))
             for i in range(block * lanes, last):
-                index = i % lanes
-                seen = offsets[i + 1] - offsets[i]
-                for visit in range(offsets[i], offsets[i + 1]):
-                    x = &design[visit, 0]
-                    if by_wave or seen <= w:
-                        at = row_of[wave[visit]] if by_wave else visit - offsets[i]
-                        out_y[first + at, index] = y[visit]
+                index, stop = i - block * lanes, offsets[i]
+                while stop < offsets[i + 1]:
+                    start, stop, v = stop, run_end(variance, stop, offsets[i + 1]), variance[stop]
+                    at = row_of[v]
+                    for t in range(min(stop - start, height[v])):
+                        out_design[used + at + t, w * lanes + index] = 1
+                    if stop - start <= height[v]:
+                        for t in range(stop - start):
+                            out_y[first + at + t, index] = y[start + t]
+                            for j in range(w):
+                                out_design[used + at + t, j * lanes + index] = design[start + t, j]
+                        continue
+                    surplus[block, 2 * v, index] = stop - start - height[v]
+                    for visit in range(start, stop):
                         for j in range(w):
-                            out_design[used + at, j * lanes + index] = x[j]
-                        out_design[used + at, w * lanes + index] = 1
-                    else:
-                        for j in range(w):
-                            row[j] = x[j]
+                            row[j] = design[visit, j]
                         row[w] = y[visit]
-                        left = rotate_in(&out_design[used, index], &row[0], w, lanes, &out_y[first, index])
-                        surplus[block, 1, index] += left * left
-                if not by_wave and seen > w:
-                    any_surplus = True
-                    surplus[block, 0, index] = seen - w
-                    for j in range(w):
-                        out_design[used + j, w * lanes + index] = 1
+                        left = rotate_in(
+                            &out_design[used + at, index], &out_y[first + at, index], &row[0], &own[own_start[v]],
+                            height[v], w, lanes
+                        )
+                        surplus[block, 2 * v + 1, index] += left * left
             row_start[block + 1] = first + rows
             most_rows = max(most_rows, rows)
             if (
@@ -193,7 +213,7 @@ def pack_visits(
         packed_design[:used].reshape(used, w + 1, lanes),
         packed_surplus,
         _in_blocks(covariates, lanes),
-        n_variances,
+        V,
         most_rows,
-        any_surplus,
+        has_surplus,
     )

@@ -162,14 +162,7 @@ cdef class Responses(Term):
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
     ) noexcept nogil:
-        cdef Py_ssize_t P = self.n_parameters, b, j
-        cdef const vec* scores = self.scores + (k * CHUNK + (first & (CHUNK - 1))) * P
-        cdef vec total
-        for j in range(P):
-            total = sums[j]
-            for b in range(count):
-                total = total + weights[b] * scores[b * P + j]
-            sums[j] = total
+        add_weighted(self.scores, self.n_parameters, k, first, count, weights, sums)
 
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
         cdef Py_ssize_t size = triangular(self.n_parameters), k, b

@@ -21,6 +21,8 @@ cdef extern from "simd.h" nogil:
 
 cdef extern from "special.h" nogil:
     vec magnitude(vec x)
+    vec sine(vec x)
+    vec cosine(vec x)
     vec log_one_plus(vec x)
     vec scaled_erfc(vec x)
     vec log_gamma(vec x, vec* digamma, vec* trigamma)

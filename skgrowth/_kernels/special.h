@@ -2,9 +2,22 @@
 #ifndef SKGROWTH_SPECIAL_H
 #define SKGROWTH_SPECIAL_H
 
+#include <string.h>
+
 #include "simd.h"
 
 INLINE vec magnitude(vec x) { return larger(x, -x); }
+
+static inline vec in_each_lane(double (*function)(double), vec x)
+{
+    double values[LANES];
+    for (int index = 0; index < LANES; index++) values[index] = function(lane(x, index));
+    memcpy(&x, values, sizeof x);
+    return x;
+}
+
+INLINE vec sine(vec x) { return in_each_lane(sin, x); }
+INLINE vec cosine(vec x) { return in_each_lane(cos, x); }
 
 /* log(1 + x), with the rounding of the sum put right. */
 INLINE vec log_one_plus(vec x)

@@ -50,6 +50,9 @@ class Factors:
 
         self.paths = self._paths(specification)
         self.ancestors, self.depth = self._ancestry()
+        #: The first `n_varying` factors include all that are random, or that a random one predicts.
+        varying = (j for j, ancestors in enumerate(self.ancestors) if not ancestors.isdisjoint(self.random))
+        self.n_varying = max(self.n_random, max(varying, default=-1) + 1)
         reached = np.zeros(self.loadings.shape, dtype=bool)
         for target, source in self.paths:
             reached |= np.outer(self.loadings[:, target], self.inverse_loadings[source]) != 0

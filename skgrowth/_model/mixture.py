@@ -17,6 +17,7 @@ from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, Parts
 from skgrowth._model.parameters.parameter import Boundary, Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
+from skgrowth._model.process import Process
 from skgrowth._model.profiles import Profile
 from skgrowth._model.simulation import simulate
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -45,9 +46,12 @@ class RandomEffectPosterior:
         coefficients[..., : self.pull.shape[-1]] += np.einsum("...ij,...j->...i", self.parts.psi, self.pull)
         return coefficients
 
+    def covariance(self) -> Floats:
+        return self.parts.psi - self.parts.psi @ self.weight @ self.parts.psi
+
     def given(self, parts: Parts) -> tuple[Floats, Floats]:
         """The mean and variance of some rows, with the random effects at their posterior."""
-        return parts.mean(self.coefficients()), parts.variance(parts.psi - parts.psi @ self.weight @ parts.psi)
+        return parts.mean(self.coefficients()), parts.variance(self.covariance())
 
     def average(self, values: Floats) -> Floats:
         return np.einsum("nk,kn...->n...", self.posteriors, values)
@@ -115,7 +119,7 @@ class FittedMixture:
     def at_profile(self, times: Floats, profile: Profile, outcome: str | None) -> Latent:
         """(classes, groups, times)."""
         model, cells, process = self.model, self.model.layout.by_group(self.internal), self.model.process(outcome)
-        parts = moments.at_times(model, cells, Inputs.at(model, profile), process, times, profile.varying)[0]
+        parts = moments.at_times(model, cells, Inputs.at(model, profile), process, times, profile.varying)
         return outcomes.latent(model, process, cells, parts.mean(), parts.variance(), times)
 
     def means(self) -> Floats:
@@ -183,7 +187,8 @@ class FittedMixture:
 
         def variances(piece: Panel) -> tuple[Floats]:
             cells, parts = self.cells(piece), self.parts(piece)
-            own, between = moments.residual_variances(model, cells), parts.variance() - parts.variances
+            own = moments.marginal_variances(model, cells, Inputs.of(model, piece).times)
+            between = parts.variance() - parts.variances
             given = averaged(lambda mean: self._at_waves(piece, mean, own)[1], parts.mean(), between * ~model.gaussian)
             return (given,)
 
@@ -222,14 +227,13 @@ class FittedMixture:
 
         def forecast(piece: Panel) -> tuple[Floats, ...]:
             seen = self._posterior(piece)
-            parts, cross = (seen.parts, seen.parts.theta) if times is None else self._at_times(piece, times, outcome)
-            mean, variance = seen.given(parts)
-            if cross is not None and seen.parts.theta is not None:
-                precision = precisions(seen.parts.covariance(), piece.observed)
-                residuals = np.nan_to_num(model.scaling.standardised(piece.y) - seen.parts.mean())
-                mean = mean + np.einsum("...ts,...s->...t", cross @ precision, residuals)
-                through_factors = parts.loadings @ parts.psi @ seen.parts.loadings.swapaxes(-1, -2)
-                variance = variance - (cross @ precision * (cross + 2 * through_factors)).sum(axis=-1)
+            parts = seen.parts if times is None else self._at_times(piece, times, outcome)
+            if seen.parts.theta is None:
+                mean, variance = seen.given(parts)
+            elif any(component.needs_moments for component in model.components):
+                mean, variance = self._linked_forecast(piece, seen, parts, process, times)
+            else:
+                mean, variance = self._serial_forecast(piece, seen, parts, process, times)
             if times is None:
                 mean, variance = (
                     np.where(predictable(model, piece), mean, np.nan)[..., process.waves],
@@ -237,10 +241,44 @@ class FittedMixture:
                 )
             return seen.posteriors, mean.swapaxes(0, 1), variance.swapaxes(0, 1)
 
-        posteriors, mean, variance = self._in_pieces(forecast, panel)
+        width = model.n_waves if times is None else len(times)
+        posteriors, mean, variance = self._in_pieces(forecast, panel, width * bool(model.serial))
         where = panel.waves(process.waves) if times is None else times
         at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
         return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
+
+    def _linked_forecast(
+        self, panel: Panel, seen: RandomEffectPosterior, parts: Parts, process: Process, times: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """With what the observed residuals say of new ones, through the inverse of their whole covariance."""
+        model, (mean, variance) = self.model, seen.given(parts)
+        cross = seen.parts.noise() if times is None else moments.linked_covariance(model, seen.parts, process, times)
+        weights = cross @ precisions(seen.parts.covariance(), panel.observed)
+        residuals = np.nan_to_num(model.scaling.standardised(panel.y) - seen.parts.mean())
+        through_factors = parts.loadings @ parts.psi @ seen.parts.loadings.swapaxes(-1, -2)
+        mean = mean + np.einsum("...ts,...s->...t", weights, residuals)
+        return mean, variance - (weights * (cross + 2 * through_factors)).sum(axis=-1)
+
+    def _serial_forecast(
+        self, panel: Panel, seen: RandomEffectPosterior, parts: Parts, process: Process, times: Floats | None
+    ) -> tuple[Floats, Floats]:
+        """Likewise, by a filter. Given the random effects, the new residuals are regressed on the observed ones."""
+        model, cells, own = self.model, self.cells(panel), process.waves
+        own_times = np.broadcast_to(Inputs.of(model, panel).times, panel.y.shape)[:, own]
+        cross = moments.serial_covariance(model, cells, own_times, process, times)
+        residuals = np.nan_to_num(model.scaling.standardised(panel.y) - seen.parts.mean(seen.coefficients()))
+        blocks = residuals[..., own, None], seen.parts.loadings[..., own, :], cross
+        values = np.concatenate([np.broadcast_to(each, (*cross.shape[:3], each.shape[-1])) for each in blocks], axis=-1)
+        variances = moments.residual_variances(model, cells)[..., own]
+        whitened = model.serial[process.number].whiten(cells, own_times, variances, panel.observed[:, own], values)
+        known, cross = np.split(whitened, [1 + model.layout.n_random], axis=-1)
+        carried, rows = cross.swapaxes(-1, -2) @ known, own if times is None else slice(None)
+        loadings = parts.loadings[..., rows, :] - carried[..., 1:]
+        mean, variance = seen.given(parts)
+        mean[..., rows] += carried[..., 0]
+        variance[..., rows] = (loadings @ seen.covariance() * loadings).sum(axis=-1) + parts.variances[..., rows]
+        variance[..., rows] -= (cross**2).sum(axis=-2)
+        return mean, variance
 
     def trajectories(self, panel: Panel, times: Floats | None = None, outcome: str | None = None) -> Floats:
         """Each subject's expected curve given their data: at every wave, or for one outcome at `times`."""
@@ -249,7 +287,7 @@ class FittedMixture:
             seen = self._posterior(piece)
             if times is None:
                 return (seen.average(self._at_waves(piece, *seen.given(seen.parts))[0].swapaxes(0, 1)),)
-            process, parts = self.model.process(outcome), self._at_times(piece, times, outcome)[0]
+            process, parts = self.model.process(outcome), self._at_times(piece, times, outcome)
             at = outcomes.latent(self.model, process, self.cells(piece), *seen.given(parts), times)
             return (seen.average(process.distribution.moments(at)[0]),)
 
@@ -306,7 +344,7 @@ class FittedMixture:
         )
         return RandomEffectPosterior(posteriors, self.parts(panel), pull, weight * (blocks[:, None] == blocks))
 
-    def _at_times(self, panel: Panel, times: Floats, outcome: str | None) -> tuple[Parts, Floats | None]:
+    def _at_times(self, panel: Panel, times: Floats, outcome: str | None) -> Parts:
         model = self.model
         inputs, process = Inputs.of(model, panel), model.process(outcome)
         return moments.at_times(model, self.cells(panel), inputs, process, times, model.scaling.varying_means)
@@ -317,13 +355,16 @@ class FittedMixture:
         both = outcomes.wave_moments(self.model, self.cells(panel), mean, variance, panel)
         return tuple(np.where(known, each, np.nan).swapaxes(0, 1) for each in both)
 
-    def _piece_size(self) -> int:
+    def _piece_size(self, width: int = 0) -> int:
+        """For arrays that have `width` numbers at each wave, or as many as the model itself needs."""
         model = self.model
-        width = max(model.n_waves * model.plan.dense, model.layout.n_columns)
+        width = max(width, model.n_waves * model.plan.dense, model.layout.n_columns)
         return max(1, WORKING_CELLS // (self.parameterization.n_classes * model.n_waves * width))
 
-    def _in_pieces(self, function: Callable[[Panel], tuple[Floats, ...]], panel: Panel) -> tuple[Floats, ...]:
-        size = self._piece_size()
+    def _in_pieces(
+        self, function: Callable[[Panel], tuple[Floats, ...]], panel: Panel, width: int = 0
+    ) -> tuple[Floats, ...]:
+        size = self._piece_size(width)
         if len(panel) <= size:
             return function(panel)
         results: list[Floats] = []

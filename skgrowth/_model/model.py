@@ -13,6 +13,7 @@ from skgrowth._model.factors import Factors
 from skgrowth._model.process import Process
 from skgrowth._model.profiles import Profile, coded_profile
 from skgrowth._model.scaling import Scaling
+from skgrowth._model.serial import Serial
 from skgrowth._model.specification import Specification
 from skgrowth._utils.wording import quoted
 
@@ -52,6 +53,11 @@ class Model:
     def find(self, kind: type[Wanted]) -> list[Wanted]:
         """Its components of one class."""
         return [component for component in self.components if isinstance(component, kind)]
+
+    @cached_property
+    def serial(self) -> dict[int, Serial]:
+        """The serial processes, by the number of their series."""
+        return {each.process or 0: each for each in self.components if isinstance(each, Serial)}
 
     @property
     def other_outcomes(self) -> list[str]:

@@ -4,6 +4,8 @@ This runs on arrays of numbers, and on arrays of expressions, which records it f
 broadcast: `cells` is (..., size), and the inputs have one for the subjects.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +16,8 @@ from skgrowth._model.design_matrix import columns_at_times, columns_at_waves, pr
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._model.profiles import Profile
-from skgrowth._utils.typing import Floats
+from skgrowth._model.serial import Serial
+from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import counted
 from skgrowth.basis._base import between_waves, within_waves
 
@@ -57,7 +60,7 @@ class Parts(NamedTuple):
     offset: Floats  # (..., waves)
     psi: Floats
     variances: Floats  # (..., waves): those of e
-    theta: Floats | None = None  # the covariance of e, unless it is diagonal
+    theta: Callable[[Integers], Floats] | None = None  # the covariance of e among some waves, unless it is diagonal
     lags: Floats | None = None  # inv(I - A), with A the lagged effects
 
     @property
@@ -71,53 +74,91 @@ class Parts(NamedTuple):
     def variance(self, psi: Floats | None = None) -> Floats:
         return ((self.loadings @ (self.psi if psi is None else psi)) * self.loadings).sum(axis=-1) + self.variances
 
-    def noise(self) -> Floats:
-        return self.variances[..., None] * np.eye(self.variances.shape[-1]) if self.theta is None else self.theta
+    def noise(self, waves: Integers | None = None) -> Floats:
+        """The covariance of e, among some waves or all."""
+        waves = np.arange(self.variances.shape[-1]) if waves is None else waves
+        return self.variances[..., waves, None] * np.eye(len(waves)) if self.theta is None else self.theta(waves)
 
-    def covariance(self) -> Floats:
-        return self.loadings @ self.psi @ self.loadings.swapaxes(-1, -2) + self.noise()
+    def covariance(self, waves: Integers | None = None) -> Floats:
+        loadings = self.loadings if waves is None else self.loadings[..., waves, :]
+        return loadings @ self.psi @ loadings.swapaxes(-1, -2) + self.noise(waves)
+
+
+def submatrix(matrix: Floats, waves: Integers) -> Floats:
+    return matrix[..., waves[:, None], waves]
 
 
 def at_waves(model: Model, cells: Floats, inputs: Inputs) -> Parts:
     columns = inputs.columns
     for process in model.processes:
         columns = _with_added_columns(model, cells, columns, process, process.waves, inputs.times[:, process.waves])
-    variances = residual_variances(model, cells)
-    theta = _residual_covariance(model, cells, variances, inputs.times)
-    return _propagated(model, cells, inputs, columns, variances, theta)
+    correlated = model.specification.options["residual_correlation"] is not None
+    theta = partial(_residual_covariance, model, cells, inputs.times) if correlated else None
+    return _propagated(model, cells, inputs, columns, marginal_variances(model, cells, inputs.times), theta)
 
 
-def at_times(
-    model: Model, cells: Floats, inputs: Inputs, process: Process, times: Floats, varying: Floats
-) -> tuple[Parts, Floats | None]:
-    """The parts of new observations of one process, and their residuals' covariance with the waves', if any."""
-    waves = at_waves(model, cells, inputs) if any(each.needs_moments for each in model.components) else None
-    padding = (0, 0), (process.waves.start, model.n_waves - process.waves.stop)
-    if process.lagged and waves is not None:  # it is defined wave by wave, and interpolated between them
-        weights = np.pad(within_waves(times, process.wave_times), padding)
-        cross = weights @ waves.noise()
-        offset, variances = waves.offset @ weights.T, (cross * weights).sum(axis=-1)
-        return Parts(weights @ waves.columns, waves.coefficients, offset, waves.psi, variances), cross
-
+def at_times(model: Model, cells: Floats, inputs: Inputs, process: Process, times: Floats, varying: Floats) -> Parts:
+    """The parts of new observations of one process."""
+    if process.lagged:  # it is defined wave by wave, and interpolated between them
+        waves, weights = (
+            at_waves(model, cells, inputs),
+            _padded(model, process, within_waves(times, process.wave_times)),
+        )
+        variances = (weights @ waves.noise() * weights).sum(axis=-1)
+        return Parts(weights @ waves.columns, waves.coefficients, waves.offset @ weights.T, waves.psi, variances)
     columns = columns_at_times(model, process, times, varying)[None]
     columns = _with_added_columns(model, cells, columns, process, slice(None), times[None])
+    variances = _variances_at(model, cells, process, times)
+    if process.number in model.serial:
+        variances = _with_serial(model.serial[process.number], cells, variances, times)
+    return _propagated(model, cells, inputs, columns, variances, None)
+
+
+def linked_covariance(model: Model, waves: Parts, process: Process, times: Floats) -> Floats:
+    """(..., times, waves): that of new residuals with those at the waves, by lags or same-wave correlations."""
+    if process.lagged:
+        return _padded(model, process, within_waves(times, process.wave_times)) @ waves.noise()
+    cross = (_padded(model, process, between_waves(times, process.wave_times)) > 1 - 1e-9) @ waves.noise()
+    cross[..., process.waves] = 0
+    return cross
+
+
+def serial_covariance(model: Model, cells: Floats, own_times: Floats, process: Process, times: Floats | None) -> Floats:
+    """(..., own waves, times): that of a process's residuals with new ones, by default at the same times."""
+    serial, variances = model.serial[process.number], residual_variances(model, cells)[..., process.waves]
+    new_variances = variances if times is None else _variances_at(model, cells, process, times)
+    new_times = own_times[:, None] if times is None else times
+    states = serial.covariance(serial.parameters_in(cells)[..., None], own_times[..., None], new_times)
+    return states * serial.split(variances)[0][..., None] * serial.split(new_variances)[0][..., None, :]
+
+
+def marginal_variances(model: Model, cells: Floats, times: Floats) -> Floats:
+    """`residual_variances`, with what serial processes add at (..., waves) times."""
+    variances = residual_variances(model, cells)
+    if model.serial:
+        variances = np.broadcast_to(variances, np.broadcast_shapes(variances.shape, times.shape)).astype(cells.dtype)
+    for number, serial in model.serial.items():
+        process = model.processes[number]
+        own = slice(process.waves.start + process.lagged, process.waves.stop)
+        variances[..., own] = _with_serial(serial, cells, variances[..., own], times[..., own])
+    return variances
+
+
+def _with_serial(serial: Serial, cells: Floats, variances: Floats, times: Floats) -> Floats:
+    loading, noise = serial.split(variances)
+    return loading * loading * serial.covariance(serial.parameters_in(cells), times, times) + noise
+
+
+def _variances_at(model: Model, cells: Floats, process: Process, times: Floats) -> Floats:
     variances = residual_variances(model, cells)[..., process.waves]
     if model.layout.variances_by_wave:
-        variances = variances @ between_waves(times, process.wave_times).T
-    else:
-        variances = variances[..., :1].repeat(len(times), axis=-1)
-    parts = _propagated(model, cells, inputs, columns, variances, None)
-    if waves is None or waves.theta is None:
-        return parts, None
-    weights = np.pad(between_waves(times, process.wave_times), padding)
-    cross = (weights > 1 - 1e-9) @ waves.theta  # with other outcomes at the same wave
-    cross[..., process.waves] = 0
-    for component in model.components:
-        correlations = component.correlations_with(cells, process, times, inputs.times)
-        if correlations is not None:
-            spreads = np.sqrt(variances[..., None] * waves.variances[..., None, process.waves])
-            cross[..., process.waves] = correlations * spreads
-    return parts, cross
+        return variances @ between_waves(times, process.wave_times).T
+    return variances[..., :1].repeat(len(times), axis=-1)
+
+
+def _padded(model: Model, process: Process, weights: Floats) -> Floats:
+    """Weights on a process's own waves, as weights on all."""
+    return np.pad(weights, ((0, 0), (process.waves.start, model.n_waves - process.waves.stop)))
 
 
 def residual_variances(model: Model, cells: Floats) -> Floats:
@@ -138,20 +179,34 @@ def _with_added_columns(
     return columns
 
 
-def _residual_covariance(model: Model, cells: Floats, variances: Floats, times: Floats) -> Floats | None:
-    """None if it is diagonal."""
-    correlations = [each for component in model.components for each in component.correlations(cells, times)]
-    if not correlations:
-        return None
+def _residual_covariance(model: Model, cells: Floats, times: Floats, waves: Integers) -> Floats:
+    variances, places = residual_variances(model, cells), np.full(model.n_waves, -1)
+    places[waves] = np.arange(len(waves))
     leading = np.broadcast_shapes(cells.shape[:-1], times.shape[:1])
-    lower, deviations = np.zeros((*leading, model.n_waves, model.n_waves), cells.dtype), sqrt(variances)
-    for rows, columns, values in correlations:
-        lower[..., rows, columns] = values * (deviations[..., rows] * deviations[..., columns])
-    return lower + lower.swapaxes(-1, -2) + variances[..., None] * np.eye(model.n_waves)
+    lower = np.zeros((*leading, len(waves) + 1, len(waves) + 1), cells.dtype)  # the last place is for other waves
+    for rows, columns, values in (each for component in model.components for each in component.correlations(cells)):
+        lower[..., places[rows], places[columns]] = values * (
+            sqrt(variances[..., rows]) * sqrt(variances[..., columns])
+        )
+    for number, serial in model.serial.items():
+        own = waves[
+            (model.owners[waves] == number) & (model.layout.residual_of[waves] < len(model.layout.residual_waves))
+        ]
+        rows, columns = own[np.array(np.tril_indices(len(own), -1))]
+        loadings = serial.split(variances)[0]
+        states = serial.covariance(serial.parameters_in(cells), times[:, rows], times[:, columns])
+        lower[..., places[rows], places[columns]] = states * (loadings[..., rows] * loadings[..., columns])
+    lower, diagonal = lower[..., :-1, :-1], marginal_variances(model, cells, times)[..., waves, None]
+    return lower + lower.swapaxes(-1, -2) + diagonal * np.eye(len(waves))
 
 
 def _propagated(
-    model: Model, cells: Floats, inputs: Inputs, columns: Floats, variances: Floats, theta: Floats | None
+    model: Model,
+    cells: Floats,
+    inputs: Inputs,
+    columns: Floats,
+    variances: Floats,
+    theta: Callable[[Integers], Floats] | None,
 ) -> Parts:
     coefficients = (inputs.growth[:, None, :] @ model.layout.coefficients(cells))[..., 0, :]
     parts = Parts(

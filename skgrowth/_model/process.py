@@ -17,7 +17,7 @@ from skgrowth._model.scaling import Standardiser, centre_and_scale
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import listed
-from skgrowth.basis._base import POWER_NAMES, Basis, Curve, Schedule, Shape, power_loadings, quantiles
+from skgrowth.basis._base import POWER_NAMES, Basis, Curve, Formula, Schedule, Shape, power_loadings, quantiles
 from skgrowth.basis._estimated import Waves
 from skgrowth.families._base import Gaussian, Observed
 
@@ -134,6 +134,11 @@ class Process:
     def free(self) -> bool:
         """Whether each wave is a factor of its own, with no residual."""
         return self.degree < 0
+
+    @property
+    def at_any_time(self) -> bool:
+        """Whether its estimated shapes are known to be formulas in the time, and not to look its waves up."""
+        return all(isinstance(curve, Formula) for curve in self.curves if curve.shapes)
 
     @cached_property
     def loadings(self) -> Floats:

@@ -9,7 +9,7 @@ from skgrowth._model import outcomes
 from skgrowth._model.components.base import Draw
 from skgrowth._model.design_matrix import predictable
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Inputs, at_waves
+from skgrowth._model.moments import Inputs, at_waves, residual_variances
 from skgrowth._utils.typing import Floats, Integers
 
 
@@ -48,12 +48,19 @@ def _draw_series(
     model: Model, cell: Floats, panel: Panel, effects: Floats, noise: Floats, rng: np.random.Generator
 ) -> Floats:
     """(subjects, waves), from standard normal random effects and residuals."""
-    parts = at_waves(model, cell, Inputs.of(model, panel))
-    if parts.theta is None and not model.specification.allow_improper:
-        spread = np.einsum("...tj,...j->...t", parts.loadings @ _root(parts.psi), effects)
-        predictor = parts.mean() + spread + np.sqrt(parts.variances) * noise
-    else:
+    inputs = Inputs.of(model, panel)
+    parts = at_waves(model, cell, inputs)
+    if model.specification.allow_improper or any(component.needs_moments for component in model.components):
         predictor = parts.mean() + np.einsum("...ts,...s->...t", _root(parts.covariance()), noise)
+    else:
+        variances = residual_variances(model, cell)
+        residuals = np.sqrt(variances) * noise
+        for number, serial in model.serial.items():
+            own = model.processes[number].waves
+            loading, independent = serial.split(variances[:, own])
+            states = serial.draw(cell, np.broadcast_to(inputs.times, noise.shape)[:, own], rng)
+            residuals[:, own] = loading * states + np.sqrt(independent) * noise[:, own]
+        predictor = parts.mean() + np.einsum("...tj,...j->...t", parts.loadings @ _root(parts.psi), effects) + residuals
     y = model.scaling.centres + model.scaling.units * predictor
     for process in model.processes:
         if not process.gaussian:

@@ -8,7 +8,7 @@ import numpy as np
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Inputs, at_waves
+from skgrowth._model.moments import Inputs, at_waves, residual_variances
 from skgrowth._utils.typing import Booleans, Floats
 
 SPIKE = 1 / 48  # in squared steps: half the standard deviation of the rounding
@@ -33,10 +33,12 @@ def least_variances(model: Model, panel: Panel, one_class: Floats) -> Floats:
 def has_spike(model: Model, internal: Floats, floors: Floats) -> Booleans:
     """For each of (solutions, classes, parameters)."""
     suspect = np.full(len(internal), floors.any())
-    if not model.plan.dense:  # random effects can only add to the residual variances
-        suspect &= (
-            model.layout.cells(internal)[..., model.layout.residuals].min(axis=(1, 2), initial=np.inf) < floors.max()
-        )
+    if not any(component.needs_moments for component in model.components) and not model.specification.allow_improper:
+        cells = model.layout.cells(internal)
+        least = residual_variances(model, cells)[..., floors > 0].min(axis=2, initial=np.inf, keepdims=True)
+        for serial in model.serial.values():
+            least = least * serial.least_share(serial.parameters_in(cells))
+        suspect &= least.min(axis=(1, 2)) < floors.max()  # random effects can only add to it
     suspect &= np.isfinite(internal).all(axis=(1, 2))
     if suspect.any():
         suspect[suspect] = _least_eigenvalues(model, internal[suspect], floors) < 1
@@ -55,7 +57,5 @@ def _least_eigenvalues(model: Model, internal: Floats, floors: Floats) -> Floats
     waves = np.flatnonzero(floors)
     waves = waves[:: -(-len(waves) // MOST_WAVES)]
     parts = at_waves(model, model.layout.cells(internal), Inputs.at(model, model.typical))
-    theta = None if parts.theta is None else parts.theta[..., waves[:, None], waves]
-    parts = parts._replace(columns=parts.columns[..., waves, :], variances=parts.variances[..., waves], theta=theta)
-    scaled = parts.covariance() / np.sqrt(np.outer(floors[waves], floors[waves]))
+    scaled = parts.covariance(waves) / np.sqrt(np.outer(floors[waves], floors[waves]))
     return np.linalg.eigvalsh(np.nan_to_num(scaled)).min(axis=(1, 2))

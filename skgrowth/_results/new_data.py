@@ -40,6 +40,8 @@ def read_new_data(model: Model, settings: Mapping[str, Any], X: Table, joint: bo
             y[owners == process.number] = process.readable(panel.visits.waves(process.waves))
         panel = panel.with_outcomes(y)
     refuse_new_codes(model_variables(frame, panel, roles, model.specification.families), frame.index, codes, roles)
+    for component in model.components:
+        component.check_new_data(panel)
     for process in model.repeated:
         if not process.shared:
             warn(far_times(panel.observations.waves(process.waves).times, process.time_range))

@@ -181,6 +181,10 @@ class Curve(ABC):
         return starts + scales * rng.uniform(-0.5, 0.5, (len(targets), len(starts))) if self.shapes else targets[:, :0]
 
 
+class Formula(Curve):
+    """A curve whose columns can be recorded with the times as expressions, even if subjects share them."""
+
+
 @dataclass(frozen=True, repr=False)
 class Basis(Recipe, ABC):
     """The base class of all bases. Subclass it to write a basis of your own.

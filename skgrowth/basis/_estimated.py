@@ -7,7 +7,7 @@ import numpy as np
 
 from skgrowth._autodiff.expression import exp
 from skgrowth._utils.typing import Floats
-from skgrowth.basis._base import Basis, Curve, Schedule, Shape, within_waves
+from skgrowth.basis._base import Basis, Curve, Formula, Schedule, Shape, within_waves
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,7 @@ class Exponential(Basis):
         return _Exponential(schedule.first if self.origin is None else float(self.origin), schedule.span)
 
 
-class _Exponential(Curve):
+class _Exponential(Formula):
     names = ("change",)
     origin: float
 

@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 
 from skgrowth._autodiff.expression import sqrt
 from skgrowth._utils.typing import Floats
-from skgrowth.basis._base import Basis, Curve, Schedule, Shape
+from skgrowth.basis._base import Basis, Curve, Formula, Schedule, Shape
 
 ROUNDING = 1e-6  # of the span of the times: an estimated corner is rounded this much, to give it a gradient
 
@@ -61,7 +61,7 @@ class _Given(Curve):
         return [np.clip(times, low, high) - np.clip(0, low, high) for low, high in pairwise(self.ends)]
 
 
-class _Estimated(Curve):
+class _Estimated(Formula):
     def __init__(self, schedule: Schedule, count: int) -> None:
         self.span, self.bounds, self.names = schedule.span, (schedule.first, schedule.last), _slopes(count + 1)
         kinks = () if schedule.waves is None else tuple(schedule.waves.tolist())

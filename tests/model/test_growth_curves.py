@@ -279,7 +279,7 @@ def test_limits_are_refused_at_once():
     with pytest.raises(ValueError, match="at most 40"):
         sg.UnstructuredMixture().fit(X)
     with pytest.raises(ValueError, match="101 waves or visits"):
-        sg.LatentGrowthCurve(residual_correlation="ar1").fit(X)
+        sg.LatentGrowthCurve(lagged="own").fit(X)
 
 
 @pytest.mark.parametrize("n_waves", [4, 120])

@@ -82,6 +82,10 @@ LIVER_MODELS = {
     "nwg": (2, {"class_specific": ["factor_scale"]}, -1467.3072, 10),
     # hlme(y ~ time, random = ~ 1, cor = AR(time), B = c(0.5, 0.1, 0.5, 0.2, 0.8, 0), posfix = 6)
     "AR with no other error": (1, {"residual_correlation": "ar1", **INTERCEPT}, -1604.2007, 5),
+    # hlme(y ~ time, random = ~ 1, cor = AR(time))
+    "AR": (1, {"residual_correlation": "ou", **INTERCEPT}, -1499.1154, 6),
+    # hlme(y ~ time, random = ~ 1, cor = BM(time))
+    "BM": (1, {"residual_correlation": "brownian", **INTERCEPT}, -1460.1619, 5),
     # Jointlcmm(y ~ time, random = ~ 1, survival = Surv(t, d) ~ x, hazardtype = "PH", ng = 2)
     "proportional hazards": (2, {**DEATH, "proportional_hazards": True}, -2045.4624, 11),
     # Jointlcmm(y ~ time, random = ~ 1, survival = Surv(t, d) ~ mixture(x), ng = 2)
@@ -93,6 +97,7 @@ LIVER_MODELS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The maximum lies on a boundary, with var.intercept. at zero")  # as in lcmm's "AR"
 @pytest.mark.parametrize("name", LIVER_MODELS)
 def test_rows_that_need_no_recipe(name):
     n_classes, options, *expected = LIVER_MODELS[name]

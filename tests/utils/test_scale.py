@@ -83,7 +83,7 @@ def wide(n_waves):
         (sg.ClassEnumerator(sg.GBTMRegressor(), 10**12), SMALL, "at most 100 are supported"),
         (sg.GBTMRegressor(), wide(10_001), "10,001 waves.*transposed"),
         (sg.GBTMRegressor(wave_specific=["residual_variances"]), wide(1500), "3,006 parameters.*Use fewer"),
-        (sg.GBTMRegressor(residual_correlation="ar1"), wide(101), "Over 100 are supported only"),
+        (sg.GBTMRegressor(lagged="own"), wide(101), "At most 100 are supported with lagged"),
         (sg.UnstructuredMixture(), wide(41), "at most 40 are supported"),
         (sg.LGMMClassifier(degree=4, family="bernoulli"), BINARY, "4 random effects at most.*Name fewer"),
         (sg.LGMMClassifier(degree=2, family="bernoulli", n_nodes=47), BINARY, "over 100,000 nodes. Lower"),

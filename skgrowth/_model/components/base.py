@@ -93,6 +93,9 @@ class Component:
         """Refuse training data that it cannot describe, and warn of any that are doubtful."""
         yield from ()
 
+    def check_new_data(self, panel: Panel) -> None:
+        """Refuse subjects to whom a fit cannot be applied."""
+
     # Its parameters
 
     @property
@@ -150,13 +153,9 @@ class Component:
         """What its parameters add to the (..., times, factors) columns of a process."""
         return None
 
-    def correlations(self, cells: Floats, times: Floats) -> Iterator[tuple[Any, Any, Floats]]:
+    def correlations(self, cells: Floats) -> Iterator[tuple[Any, Any, Floats]]:
         """Waves, other waves, and the correlations of their residuals."""
         yield from ()
-
-    def correlations_with(self, cells: Floats, process: Process, new: Floats, times: Floats) -> Floats | None:
-        """Those of a process's residuals at new times with the residuals at its waves."""
-        return None
 
     def propagate(self, cells: Floats, parts: Parts) -> Parts:
         """Carry its regressions through the moments."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import ClassVar, Self
 
@@ -13,7 +14,7 @@ from skgrowth._data.summaries import Summaries
 from skgrowth._model.components.base import Component, Estimates, Spreads
 from skgrowth._model.components.growth_factors import mean_loading
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Parts
+from skgrowth._model.moments import Parts, submatrix
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Floats
@@ -107,12 +108,13 @@ class Lags(BetweenWaves):
         lags = np.zeros((*cells.shape[:-1], 1, 1), cells.dtype) + identity
         for target, source, slot in self._effects():
             lags[..., target, :] += cells[..., [slot]] * lags[..., source, :]
-        carried = lags * parts.variances[..., None, :] if parts.theta is None else lags @ parts.theta
+        carried = lags * parts.variances[..., None, :] if parts.theta is None else lags @ parts.noise()
         theta = carried @ lags.swapaxes(-1, -2)
         # No intercept can absorb effects that differ by wave, so they act on the uncentred outcome.
         offset = (lags - identity) @ (scaling.centres / scaling.units) if self.each_wave else parts.offset
         variances = np.diagonal(theta, axis1=-2, axis2=-1)
-        return parts._replace(columns=lags @ parts.columns, offset=offset, variances=variances, theta=theta, lags=lags)
+        among = partial(submatrix, theta)
+        return parts._replace(columns=lags @ parts.columns, offset=offset, variances=variances, theta=among, lags=lags)
 
     def start(self, starts: Floats, between: Floats, rng: np.random.Generator) -> None:
         """An outcome's own lag gets what the factors leave of the likeness of its waves."""

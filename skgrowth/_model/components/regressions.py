@@ -21,7 +21,7 @@ REGRESSIONS = ParameterKind("regressions", "regressions between factors", "equal
 class Regressions(Component):
     """Its internal parameters are the entries of B, over the standardised columns, that the paths fill."""
 
-    name, rank, needs_moments = "regressions", 20, True
+    name, rank = "regressions", 20
 
     @classmethod
     def of(cls, model: Model, summaries: Summaries[Panel]) -> Iterator[Self]:

@@ -9,8 +9,8 @@ from skgrowth._autodiff.expression import Recorder, Value, exp
 from skgrowth._auxiliary import ParameterKind
 from skgrowth._data.panel import Panel
 from skgrowth._model.components.base import Component, Estimates, Perturbation, Spreads
-from skgrowth._model.components.residual_correlations import ResidualCorrelation
 from skgrowth._model.model import Model
+from skgrowth._model.moments import marginal_variances
 from skgrowth._model.parameters.parameter import Boundary, Guesses, Parameter, Transform
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Floats
@@ -46,10 +46,10 @@ class Residuals(Component):
 
     def transform(self, curved: list[Parameter], specification: Specification) -> Transform:
         # Without random effects to take over, or with one variance for all waves, zero is degenerate: use logarithms.
-        # So too beside a residual correlation, which multiplies their square roots.
-        model = self.model
+        # So too beside a residual correlation, which multiplies their square roots. A serial process can take over.
+        model, correlation = self.model, specification.options["residual_correlation"]
         can_vanish = model.layout.variances_by_wave and model.layout.n_random > 0 and model.gaussian.all()
-        return _Variances(curved, bool(can_vanish and not model.find(ResidualCorrelation)))
+        return _Variances(curved, correlation in ("ou", "brownian") or bool(can_vanish and not correlation))
 
     def check_data(self, panel: Panel) -> Iterator[DataWarning]:
         """A wave with one value and a Gaussian variance of its own has an unbounded likelihood."""
@@ -91,7 +91,10 @@ class Residuals(Component):
 
 def negligible_variances(model: Model, cells: Floats) -> Floats:
     """For each cell, the internal variance that is as good as zero."""
-    return NEGLIGIBLE * cells[:, model.layout.residuals].max(axis=1, initial=0.0 if model.gaussian.all() else 1.0)
+    variances = (
+        marginal_variances(model, cells, model.scaling.wave_times) if model.serial else cells[:, model.layout.residuals]
+    )
+    return NEGLIGIBLE * variances.max(axis=1, initial=0.0 if model.gaussian.all() else 1.0)
 
 
 def variance_boundaries(model: Model, cells: Floats, variances: Estimates) -> Iterator[tuple[Parameter, Boundary]]:

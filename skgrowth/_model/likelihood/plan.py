@@ -10,12 +10,16 @@ from skgrowth._autodiff.expression import Recorder
 from skgrowth._autodiff.tape import Tape
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood import quadrature
-from skgrowth._model.likelihood.series import DenseTerm, InGroup, SeriesTerm, StackedTerm
+from skgrowth._model.likelihood.series import DenseTerm, InGroup, SeriesTerm
+from skgrowth._model.likelihood.stacked import StackedTerm
+from skgrowth._model.likelihood.state_space import StateSpaceTerm
 from skgrowth._model.likelihood.terms import RowsTerm, Term
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._utils import limits
 from skgrowth._utils.typing import Floats
+
+FEW_WAVES = 20  # up to here, subjects who share their times share few enough matrices for inverting them to be faster
 
 
 class KernelPlan:
@@ -23,12 +27,16 @@ class KernelPlan:
         self.model = model
         self.level = quadrature.USUAL  # a fit raises it as far as it needs
         self.recorded: dict[str, Any] = {}  # tapes and graphs, by name
-        #: Whether the Gaussian series need the moments kernel. The filter's work is linear in the visits.
-        self.dense = _needs_moments(model)
+        #: The term that all the Gaussian series share, or None if each has its own.
+        self.joint_term = _joint_term(model)
+        #: Whether that term's work grows with the square or the cube of the waves. The filter's is linear in them.
+        self.dense = self.joint_term is DenseTerm
         #: Whether the Gaussian series are all that there is.
         self.purely_gaussian = bool(model.gaussian.all()) and not any(each.joint for each in model.components)
         #: Whether the filter alone serves, so that the moments are linear in the internal parameters.
-        self.filtered = self.purely_gaussian and len(model.processes) == model.layout.n_groups == 1 and not self.dense
+        self.filtered = (
+            self.purely_gaussian and len(model.processes) == model.layout.n_groups == 1 and not self.joint_term
+        )
         #: Whether being in the sample depends on the class, as with delayed entry.
         self.selects = any(list(component.entry_terms()) for component in model.components)
         self.integrated = any(map(self.rank, model.processes))
@@ -54,6 +62,7 @@ class KernelPlan:
         """The rough work for one subject in one class, where a small Gaussian model has 1."""
         layout = self.model.layout
         work = self.model.n_waves**2 / 10 if self.dense else max(layout.size - layout.logits.stop, 6) / 6
+        work += self.model.n_waves * 2 * (self.joint_term is StateSpaceTerm)
         for process in self.model.processes:
             if process.distribution.kernel is not None:
                 work += len(process.labels) * self.node_count(process, level) ** self.rank(process) / 2
@@ -62,11 +71,8 @@ class KernelPlan:
     def term_sets(self, joint: bool) -> dict[str, list[Term]]:
         """The terms of the data; then, if there are any, those of having entered the sample."""
         model = self.model
-        stacked = not self.dense and _outcomes_covary(model)
-        series: list[Term] = [StackedTerm(model)] if stacked else []
-        series += [
-            SeriesTerm(model, each) for each in model.processes if not (each.gaussian and (self.dense or stacked))
-        ]
+        series: list[Term] = [self.joint_term(model)] if self.joint_term and not self.dense else []
+        series += [SeriesTerm(model, each) for each in model.processes if not (each.gaussian and self.joint_term)]
         if model.layout.n_groups > 1:
             series = [InGroup(term, group) for term in series for group in range(model.layout.n_groups)]
         terms: list[Term] = [DenseTerm(model), *series] if self.dense else series
@@ -107,15 +113,25 @@ def _outcomes_covary(model: Model) -> bool:
     return len({factors.owners[j] for j in random}) > len({factors.blocks[j] for j in random})
 
 
-def _needs_moments(model: Model) -> bool:
+def _joint_term(model: Model) -> type[DenseTerm | StateSpaceTerm | StackedTerm] | None:
     normal = [process for process in model.processes if process.gaussian]
-    reasons = (
+    shaped = [process for process in normal if process.shapes]
+    beyond_the_filter = (
         any(component.needs_moments for component in model.components),
-        any(process.free or process.shapes for process in normal),
+        any(process.free for process in model.repeated),
+        any(process.shared and not process.at_any_time for process in shaped),
         model.specification.allow_improper,
-        model.layout.n_random > limits.MOST_FILTERED_EFFECTS,
+        model.factors.n_varying > limits.MOST_FILTERED_EFFECTS,
     )
-    return bool(normal) and any(reasons)
+    if normal and any(beyond_the_filter):
+        return DenseTerm
+    changing_rows = bool(shaped or model.serial)
+    related = bool(model.factors.paths) or any(process.free for process in normal)
+    if (changing_rows or related) and model.n_waves <= FEW_WAVES and all(process.shared for process in normal):
+        return DenseTerm
+    if changing_rows:
+        return StateSpaceTerm
+    return StackedTerm if related or _outcomes_covary(model) else None
 
 
 def refuse_too_large(model: Model) -> None:
@@ -148,9 +164,9 @@ def refuse_too_large(model: Model) -> None:
             f"group), and at most {limits.MOST_PARAMETERS:,} are supported. Use fewer classes, groups, covariates or "
             "growth factors, or less that is wave_specific."
         )
-    if (plan.dense or _outcomes_covary(model)) and model.n_waves > limits.MOST_DENSE_WAVES:
+    if plan.dense and model.n_waves > limits.MOST_DENSE_WAVES:
         raise ValueError(
-            f"The model has {model.n_waves:,} waves or visits. Over {limits.MOST_DENSE_WAVES} are supported only "
-            "for one outcome with a basis of given shape, independent residuals, and no regressions. "
-            "Simplify the model, or average neighbouring visits."
+            f"The model has {model.n_waves:,} waves or visits. At most {limits.MOST_DENSE_WAVES} are supported with "
+            "lagged effects, same-wave correlations, allow_improper, an estimated shape that needs shared times, or "
+            f"over {limits.MOST_FILTERED_EFFECTS} random effects. Simplify the model, or average neighbouring visits."
         )

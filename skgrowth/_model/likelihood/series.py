@@ -9,7 +9,7 @@ from skgrowth._kernels.packing import pack_rows, pack_visits
 from skgrowth._model.design_matrix import columns_at_visits
 from skgrowth._model.likelihood import quadrature
 from skgrowth._model.likelihood.information_sample import information_sample
-from skgrowth._model.likelihood.moment_graph import moment_graph
+from skgrowth._model.likelihood.moment_graph import moment_graph, moment_leaves
 from skgrowth._model.likelihood.terms import Builder, Packer, Rows, Term
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
@@ -30,7 +30,7 @@ class DenseTerm:
         model, graph, rows = self.model, moment_graph(self.model), []
         for panel in [packer.panel] if packer.by_subject else [packer.panel, information_sample(model, packer.panel)]:
             y = np.where(model.gaussian, model.scaling.standardised(panel.y), np.nan)
-            rows.append(pack_rows(y, *graph.leaves(model, panel), panel.weights, packer.kernels.lanes))
+            rows.append(pack_rows(y, *moment_leaves(graph, model, panel), panel.weights, packer.kernels.lanes))
         return lambda n_classes, _: packer.kernels.Moments(graph, rows[0], rows[-1], n_classes)
 
 
@@ -52,37 +52,6 @@ class InGroup:
         own = panel.visits.where(np.repeat(panel.group == self.group, panel.visits.counts))
         build = self.term.pack(replace(packer, panel=replace(panel, visits=own)))
         return lambda n_classes, level: packer.kernels.Window(build(n_classes, level), first * size // lanes, n_blocks)
-
-
-@dataclass(frozen=True)
-class StackedTerm:
-    """Gaussian series whose random effects covary, as one long series in the Kalman filter."""
-
-    model: Model
-
-    def parameters(self, cells: Any) -> list[Any]:
-        layout, cell = self.model.layout, cells[0]
-        variances = cell[layout.residuals][layout.residual_of[self.model.gaussian]]
-        return [*cell[layout.means], *cell[layout.psi], *variances]
-
-    def pack(self, packer: Packer) -> Builder:
-        model, layout, seen = self.model, self.model.layout, packer.panel.observations
-        seen = seen.where(model.gaussian[seen.wave])
-        columns, owners = np.zeros((len(seen), layout.n_columns)), model.owners[seen.wave]
-        for process in model.processes:
-            own = [*model.factors.columns[process.number], *layout.own_effects(process)]
-            columns[np.ix_(owners == process.number, own)] = columns_at_visits(
-                model, process, seen.waves(process.waves)
-            )
-        y = (seen.y - model.scaling.centres[seen.wave]) / model.scaling.units[seen.wave]
-        waves, growth = (
-            (model.gaussian.cumsum() - 1)[seen.wave],
-            model.scaling.growth.with_constant(packer.panel.growth),
-        )
-        visits = pack_visits(
-            seen.offsets, waves.astype(np.intc), y, columns, growth, int(model.gaussian.sum()), packer.kernels.lanes
-        )
-        return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, layout.n_random)
 
 
 @dataclass(frozen=True)
@@ -145,7 +114,9 @@ class SeriesTerm:
             if isinstance(distribution, Link):
                 columns, y = np.hstack([columns, distribution.functions(seen.y)[0]]), 0 * y
             columns = np.ascontiguousarray(columns)
-            visits = pack_visits(seen.offsets, seen.wave, y, columns, growth, n_variances, packer.kernels.lanes)
+            variance = seen.wave if n_variances > 1 else np.zeros_like(seen.wave)
+            reach = np.ones((n_variances, columns.shape[1]), bool)
+            visits = pack_visits(seen.offsets, variance, y, columns, growth, reach, packer.kernels.lanes)
             return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, n_random)
 
         encoded = distribution.encode(seen.y, seen.sizes, seen.times)

@@ -36,7 +36,7 @@ class Packer:
     def responses(
         self, kernel: Kernel, rows: Rows, group: int | None, growth: Floats | None = None
     ) -> Callable[..., Any]:
-        """One group's rows, or all. The result takes the number of classes and, if any, of random columns and a rule."""
+        """One group's rows, or all. The result takes the number of classes, and any random columns and their rule."""
         subject, encoded, columns = rows
         features = np.empty((len(subject), 0)) if encoded.features is None else encoded.features
         data = np.column_stack([*(np.broadcast_to(each, len(subject)) for each in encoded[:4]), columns, features])

@@ -76,7 +76,9 @@ def local_gram(parameterization: Parameterization, internal: Floats, panel: Pane
     raised = parameterization.internal(parameterization.unconstrained(raised[None])[0])
     witnesses = panel.take(_witnesses(panel)) if model.plan.purely_gaussian and model.plan.dense else panel
     known = None if witnesses.known is None else np.minimum(witnesses.known, 0)  # each class is looked at alone
-    packed = PackedPanel(model, replace(witnesses, known=known).unweighted(), by_subject=model.plan.dense)
+    packed = PackedPanel(
+        model, replace(witnesses, known=known).unweighted(), by_subject=model.plan.joint_term is not None
+    )
     likelihood = packed.at_level(COARSE).likelihood(1)
     grams = np.nan_to_num([likelihood.evaluate(row[None], True)[2] for row in raised])
     membership = model.scaling.membership.with_constant(panel.membership)

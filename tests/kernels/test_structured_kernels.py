@@ -1,6 +1,6 @@
-"""Every build of the moments kernel against scipy, and its derivatives against finite differences."""
+"""Every build of the kernels for structured Gaussian models, against scipy and finite differences."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -16,9 +16,24 @@ from skgrowth._estimators.base import model_settings
 from skgrowth._estimators.training import Training
 from skgrowth._kernels import instruction_sets
 from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._model.likelihood.state_space import StateSpaceTerm
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth.basis._estimated import Waves
+
+
+@dataclass(frozen=True, repr=False)
+class Cycle(basis.Basis):
+    def curve(self, schedule):
+        return CycleCurve()
+
+
+class CycleCurve(basis.Curve):
+    names, shapes = ("sine", "cosine"), (basis.Shape("frequency", 1.0, 1.0),)
+
+    def columns(self, times, shape):
+        return [np.sin(times * shape[0]), np.cos(times * shape[0])]
+
 
 BOTH = {"outcome": {"y": "y", "z": "z"}}
 COVARIATES = {"growth_covariates": ["x"], "membership_covariates": ["w"], "time_varying": {"v": "v"}}
@@ -34,12 +49,25 @@ MODELS = [
     {"mediators": ["m"], "distal_outcomes": ["d"], "class_specific": ["regressions"], **COVARIATES},
     {**BOTH, "lagged": "cross", "residual_correlation": "same_wave", "wave_specific": ["lagged_effects"]},
     {**BOTH, "time_columns": {"z": "t"}, "regressions": {"z.linear": ["y.intercept"]}},
+    {"basis": Cycle(), "random_effects": ["intercept"]},
+    {"residual_correlation": "ou", "lagged": "own"},
+    {"residual_correlation": "brownian", "times": [1, 2, 2, 4, 8], "class_specific": ["serial_variances"]},
+    {"residual_correlation": "brownian", "time_columns": "t", "allow_improper": True, "degree": 0},
+    {"time_columns": "t", "mediators": ["m"], "distal_outcomes": ["d"], "group": "g", **COVARIATES},
+    {**BOTH, "time_columns": "t", "degree": {"y": 2, "z": 0}, "wave_specific": ["residual_variances"]},
+    {**BOTH, "time_columns": "t", "degree": {"y": 2, "z": 1}, **COVARIATES},
+    {"time_columns": "t", "residual_correlation": "ou", "class_specific": ["serial_rates", *PSI], **COVARIATES},
+    {"time_columns": "t", "residual_correlation": "brownian", "random_effects": [], "group": "g"},
+    {"time_columns": "t", "residual_correlation": "ar1", "wave_specific": ["residual_variances"], "degree": 2},
+    {"time_columns": "t", "basis": Cycle(), "random_effects": ["intercept"], "class_specific": ["shape"]},
+    {**BOTH, "time_columns": {"z": "t"}, "residual_correlation": "ar1", "distal_outcomes": ["d"]},
+    {**BOTH, "time_columns": "t", "residual_correlation": "ou", "basis": {"y": basis.Exponential(), "z": None}},
 ]
 
 
 def setting(options, n):
     X, rng = studies.two_outcomes(n), np.random.default_rng(0)
-    X = X.assign(**{f"t_{j}": j + rng.uniform(-0.3, 0.3, n) for j in range(5)})
+    X = X.assign(**{f"t_{j}": j + rng.uniform(-0.7, 0.7, n) for j in range(5)})  # not always in order
     X.loc[3, X.columns.str.match("[yzmd]")] = np.nan
     training = Training.read({**model_settings(sg.LGMMClassifier(outcome="y")), **options}, X, None, None)
     model = Parameterization(training.model, training.specification)
@@ -84,6 +112,7 @@ def test_density_gradient_and_scores(options):
 @pytest.mark.parametrize("options", MODELS, ids=str)
 def test_information(options):
     mixture, panel = setting(options, 21)
+    drawn = mixture.model.plan.joint_term is StateSpaceTerm  # its information is a mean over simulated outcomes
     row, outcome = mixture.internal[0], slice(mixture.model.layout.logits.stop, None)
     means, spreads = (
         differences(lambda at, j=j: moments(mixture, panel, np.array([at, at]))[j][0], row) for j in (0, 1)
@@ -95,9 +124,13 @@ def test_information(options):
         mean, spread = means[outcome, i][:, seen], precision @ spreads[outcome, i][:, seen][:, :, seen]
         own = mean @ precision @ mean.T + np.einsum("aij,bji", spread, spread) / 2
         expected = expected + own * panel.weights[i] / panel.weights.sum()
+    if drawn:
+        panel = panel.take(np.tile(np.arange(len(panel)), 200))
+    scale = np.sqrt(np.outer(np.diag(expected), np.diag(expected))) + 1e-3
     for instruction_set in instruction_sets():
         likelihood = PackedPanel(mixture.model, panel, instruction_set, by_subject=True).likelihood(1)
-        assert_allclose(likelihood.evaluate(row[None], True)[2][outcome, outcome], expected, rtol=1e-5, atol=1e-6)
+        found = likelihood.evaluate(row[None], True)[2][outcome, outcome]
+        assert_allclose(found / scale, expected / scale, atol=0.08 if drawn else 1e-5)
 
 
 @pytest.mark.parametrize("options", MODELS, ids=str)

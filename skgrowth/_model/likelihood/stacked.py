@@ -1,0 +1,70 @@
+"""All the Gaussian series as one long series in the Kalman filter, as is needed where their factors are related."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skgrowth._data.panel import Panel
+from skgrowth._data.visits import Visits
+from skgrowth._kernels.packing import pack_visits
+from skgrowth._model.components.regressions import transfer
+from skgrowth._model.design_matrix import columns_at_visits
+from skgrowth._model.likelihood.terms import Builder, Packer
+from skgrowth._model.model import Model
+from skgrowth._model.process import Process
+from skgrowth._utils.typing import Floats
+
+
+class Stack(NamedTuple):
+    """The observations of the Gaussian series."""
+
+    seen: Visits
+    y: Floats  # standardised
+    columns: Floats  # (observations, all the model's columns), without what estimated shapes add
+
+    @classmethod
+    def of(cls, model: Model, panel: Panel) -> "Stack":
+        seen = panel.observations
+        seen = seen.where(model.gaussian[seen.wave])
+        columns, owners = np.zeros((len(seen), model.layout.n_columns)), model.owners[seen.wave]
+        for process in model.processes:
+            places = np.ix_(owners == process.number, own_columns(model, process))
+            columns[places] = columns_at_visits(model, process, seen.waves(process.waves))
+        return cls(seen, (seen.y - model.scaling.centres[seen.wave]) / model.scaling.units[seen.wave], columns)
+
+
+def own_columns(model: Model, process: Process) -> list[int]:
+    return [*model.factors.columns[process.number], *model.layout.own_effects(process)]
+
+
+def factor_parameters(model: Model, cell: Any) -> list[Any]:
+    """A cell's coefficients and the lower triangle of its Psi, with the regressions between factors carried through."""
+    layout, q = model.layout, model.factors.n_varying
+    if not model.factors.paths:
+        return [*cell[layout.means], *cell[layout.psi]]
+    carried, means = transfer(model, cell), layout.coefficients(cell).copy()
+    means[:, : layout.n_factors] = means[:, : layout.n_factors] @ carried.T
+    loadings = carried[:q, : layout.n_random]
+    return [*means.ravel(), *(loadings @ layout.psi_matrices(cell) @ loadings.T)[np.tril_indices(q)]]
+
+
+@dataclass(frozen=True)
+class StackedTerm:
+    """For given columns and independent residuals."""
+
+    model: Model
+
+    def parameters(self, cells: Any) -> list[Any]:
+        return [*factor_parameters(self.model, cells[0]), *cells[0, self.model.layout.residuals], 0.0]
+
+    def pack(self, packer: Packer) -> Builder:
+        model, layout = self.model, self.model.layout
+        seen, y, columns = Stack.of(model, packer.panel)
+        reach = np.zeros((len(layout.residual_waves) + 1, layout.n_columns), bool)  # the last variance is 0
+        for process in model.processes:
+            reach[layout.residual_of[process.waves, None], own_columns(model, process)] = True
+        variance: Any = layout.residual_of[seen.wave].astype(np.intc)
+        growth = model.scaling.growth.with_constant(packer.panel.growth)
+        visits = pack_visits(seen.offsets, variance, y, columns, growth, reach, packer.kernels.lanes)
+        return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, model.factors.n_varying)
