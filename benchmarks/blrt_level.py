@@ -37,7 +37,7 @@ DESIGNS = {
 
 
 def one_set(design: str, seed: int) -> tuple[float, ...]:
-    """The three tests' p-values, and the share of the allowance that a full search added to one draw's first look."""
+    """The three tests' p-values, and the most of its allowance that a full search added to a first look at a draw."""
     warnings.simplefilter("ignore")
     simulation, estimator = DESIGNS[design]
     X = sg.datasets.make_trajectories(**{"n_subjects": 200, **simulation}, random_state=seed)[0]
@@ -47,9 +47,13 @@ def one_set(design: str, seed: int) -> tuple[float, ...]:
     smaller = type(estimator)(**{**estimator.get_params(), "n_components": K - 1, "random_state": seed}).fit(X)
     null, larger = smaller.fit_results_.mixture, enumerator.best_estimator_.fit_results_.mixture.parameterization
     draw = _blrt.Draw(null, larger, smaller.fit_results_.read(X)[1], SearchSettings(None, 2000, 1e-10, 1), (seed, 0))
-    first_look = draw.statistic()
+    bounds = []
+    for n_starts, allowance in _blrt.first_looks(null.parameterization, larger):
+        draw.larger.advance(n_starts)
+        bounds.append((draw.statistic(), allowance))
+    draw.look_closely()
     draw.larger.run(None)
-    gain = (draw.statistic() - first_look) / _blrt.reach(null.parameterization, larger)
+    gain = max((draw.statistic() - first_look) / allowance for first_look, allowance in bounds)
     return *enumerator.results_.loc[K, ["blrt_p", "vlmr_p", "lmr_p"]], gain
 
 

@@ -124,6 +124,29 @@ cdef class Tape:
                     first[at + j] = slope * first[a + j]
                     second[at + j] = slope * second[a + j] + bend * first[a + j] * first[a + j]
 
+    def pattern(self):
+        """The entries of the Jacobian that can be other than zero, sorted by output.
+
+        Returns where each output's entries begin; and for each entry, its input and its place among the slopes.
+        """
+        cdef unsigned char[::1] moves = np.zeros(self.n_slopes + 1, np.uint8)
+        cdef Py_ssize_t i, j, side, operand
+        for i in range(self.n_nodes):
+            if self.nodes[i, 0] == INPUT:
+                moves[self.offset[i] + self.reach[i, 0]] = 1
+            elif self.nodes[i, 0] != CONSTANT:
+                for side in range(2 if self.nodes[i, 0] == SUM or self.nodes[i, 0] == PRODUCT else 1):
+                    operand = self.nodes[i, 1 + side]
+                    for j in range(self.reach[operand, 0], self.reach[operand, 1]):
+                        moves[self.offset[i] + j] |= moves[self.offset[operand] + j]
+        starts, entries = [0], []
+        for i in self.outputs:
+            for j in range(self.reach[i, 0], self.reach[i, 1]):
+                if moves[self.offset[i] + j]:
+                    entries.append((j, self.offset[i] + j))
+            starts.append(len(entries))
+        return np.array(starts, np.intp), np.array(entries, np.intp)
+
     def _run(self, inputs):
         if len(inputs) != self.n_inputs:
             raise ValueError(f"Expected {self.n_inputs} inputs.")

@@ -1,6 +1,7 @@
 """Latent growth curve models: one class, and a test of its fit."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from skgrowth._optimize.saturated_reference import n_saturated_parameters
 from skgrowth._optimize.solution import Solution
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.fit_indices import fit_indices
+from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Floats, Table
 
 QUICK_SATURATED_MODEL = 350  # parameters; a larger one is fitted only on request
@@ -100,7 +102,7 @@ class LatentGrowthCurve(parameters.RandomEffects, parameters.Curves, TrajectoryM
             return self._results.fit_indices.copy()
         if X is None:
             raise ValueError("The saturated model is large, so it was not fitted. Call fit_indices(X) to fit it.")
-        return self._test_fit(self.fit_results_.subjects(X, training=True)[1])
+        return _test_fit(self._results, self.fit_results_.subjects(X, training=True)[1])
 
     def predict(self, X: Table) -> Floats:
         """The subjects' fitted trajectories, of shape (n_subjects, n_waves)."""
@@ -124,18 +126,11 @@ class LatentGrowthCurve(parameters.RandomEffects, parameters.Curves, TrajectoryM
         testable = model.roles.times is not None and model.plan.purely_gaussian
         if not training.weight_type or (testable and n_saturated_parameters(model) > QUICK_SATURATED_MODEL):
             return
-        indices: pd.Series | str
-        try:
-            indices = self._test_fit(training.rows if training.weight_type == "sampling" else training.merged)
-        except ValueError as refusal:  # the model itself stands
-            indices = str(refusal)
-        self._results = replace(self._results, fit_indices=indices)
-
-    def _test_fit(self, panel: Panel) -> pd.Series:
-        assert self._results.curvature is not None
-        return fit_indices(
-            self._results.solution, self._results.curvature, panel, self._results.weight_type == "sampling"
+        panel = (
+            training.rows.take(training.rows.informative()) if training.weight_type == "sampling" else training.merged
         )
+        indices = training.later(partial(_indices_or_refusal, self._results, panel))
+        self._results = replace(self._results, deferred_indices=indices)
 
     def _figures(self) -> list[str]:
         indices = self._results.fit_indices
@@ -145,3 +140,15 @@ class LatentGrowthCurve(parameters.RandomEffects, parameters.Curves, TrajectoryM
         test = f"{'robust ' * bool(robust)}chi-square {indices[f'chi2{robust}']:.2f} on {indices['df']:.0f} df"
         others = (f"{name.upper()} {indices[name + robust]:.3f}" for name in ("rmsea", "cfi", "tli"))
         return [*super()._figures(), ", ".join([test, *others, f"SRMR {indices['srmr']:.3f}"])]
+
+
+def _test_fit(fit: FitResults, panel: Panel) -> pd.Series:
+    assert fit.curvature is not None
+    return fit_indices(fit.solution, fit.curvature, panel, fit.weight_type == "sampling")
+
+
+def _indices_or_refusal(fit: FitResults, panel: Panel) -> pd.Series | str:
+    try:
+        return _test_fit(fit, panel)
+    except ValueError as refusal:  # the model itself stands
+        return str(refusal)

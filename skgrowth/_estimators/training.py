@@ -1,9 +1,9 @@
 """Everything that is read and checked before a search begins."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
@@ -29,9 +29,12 @@ from skgrowth._optimize.solution import Solution
 from skgrowth._results.cautions import cautions
 from skgrowth._results.results import FitResults
 from skgrowth._results.training_data import TrainingData, count_subjects, digest, fingerprint, subject_weight, weighted
+from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.workers import n_threads
 from skgrowth.exceptions import DataWarning
+
+MOST_KEPT_VISITS = 100_000  # some megabytes
 
 
 @dataclass(frozen=True)
@@ -115,10 +118,16 @@ class Training:
         )
         return TrainingData(self.n_subjects, self.weight_type, digest(rows), marks, n_known, weights, rows.known)
 
+    def later(self, work: Callable[[], Any]) -> Deferred[Any]:
+        """Put off work on the data until its result is wanted, unless they are too large to keep for that."""
+        return Deferred(work) if len(self.rows.visits) <= MOST_KEPT_VISITS else Deferred.of(work())
+
     def results(self, solution: Solution) -> FitResults:
         # Merging rows adds their weights, which would spoil the squares that sampling weights enter by.
         sampled = self.rows.take(self.rows.informative()) if self.weight_type == "sampling" else None
-        errors = curvature(solution.mixture, self.packed, sampled) if self.weight_type else None
+        errors = self.later(
+            partial(curvature, solution.mixture, self.packed, sampled) if self.weight_type else lambda: None
+        )
         most_uncertainty = self.merged.weights.sum() * np.log(len(solution.shares))
         entropy = float(1 - solution.uncertainty / most_uncertainty) if most_uncertainty else np.nan
         doubts, warnings = tuple(cautions(solution, self.n_subjects)), tuple(map(str, self.warnings))

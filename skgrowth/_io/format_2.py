@@ -31,6 +31,7 @@ from skgrowth._optimize.solution import Solution
 from skgrowth._results.cautions import Caution
 from skgrowth._results.results import FitResults
 from skgrowth._results.training_data import TrainingData, Withheld
+from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.typing import Floats
 from skgrowth.model_selection import ClassEnumerator
 
@@ -122,14 +123,14 @@ def _read_fit(record: Record) -> FitResults:
     withheld = {key: training[key] and Withheld(*training[key]) for key in ("weights", "known")}
     return FitResults(
         Solution(FittedMixture(parameterization, internal), **record["solution"]),
-        curvature,
+        Deferred.of(curvature),
         TrainingData(**training | withheld),
         SearchSettings(**record["search"]),
         record["entropy"],
         tuple(Caution(brief, text, WARNINGS[category]) for brief, text, category in record["cautions"]),
         record["data warnings"],
         {},
-        record["fit indices"],
+        Deferred.of(record["fit indices"]),
     )
 
 

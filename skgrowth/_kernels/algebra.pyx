@@ -1,6 +1,6 @@
 """Small dense algebra whose loops would be slow in Python."""
 
-from libc.math cimport sqrt
+from libc.math cimport isnan, sqrt
 
 import numpy as np
 
@@ -29,3 +29,32 @@ def orthonormalise(const double[:, ::1] vectors):
             if axes[j, n]:
                 reach[j, 0], reach[j, 1] = reach[j, 0] if reach[j, 1] else n, n + 1
     return axes.base.T, triangle.base
+
+
+def ridge_regressions(const double[:, :, :] columns, const double[:, :] y, const double[:, :] weights, double ridge):
+    """A weighted regression for each subject, on (subjects, waves, columns). Waves where y is NaN are left out."""
+    cdef Py_ssize_t n = y.shape[0], q = columns.shape[2], subject, t, i, j, m
+    if not n == len(columns) == len(weights) or not y.shape[1] == columns.shape[1] == weights.shape[1]:
+        raise ValueError("The columns and the weights do not match the outcomes.")
+    cdef double[:, ::1] found = np.empty((n, q)), products = np.empty((q, q + 1))
+    cdef double weighted
+    with nogil:
+        for subject in range(n):
+            products[:, :] = 0
+            for t in range(y.shape[1]):
+                for i in range(0 if isnan(y[subject, t]) else q):
+                    weighted = weights[subject, t] * columns[subject, t, i]
+                    products[i, q] += weighted * y[subject, t]
+                    for j in range(i, q):
+                        products[i, j] += weighted * columns[subject, t, j]
+            for i in range(q):  # Gaussian elimination on the upper triangle
+                products[i, i] = max(products[i, i], 0) + ridge
+                for j in range(i + 1, q):
+                    weighted = products[i, j] / products[i, i]
+                    for m in range(j, q + 1):
+                        products[j, m] -= weighted * products[i, m]
+            for i in range(q - 1, -1, -1):
+                for j in range(i + 1, q):
+                    products[i, q] -= products[i, j] * found[subject, j]
+                found[subject, i] = products[i, q] / products[i, i]
+    return found.base

@@ -3,40 +3,56 @@
 from skgrowth._autodiff.tape cimport Tape
 
 
+cdef struct Part:
+    void* term
+    Py_ssize_t start        # of its parameters among the tape's outputs
+    Py_ssize_t products     # where its sums for the information begin
+    Py_ssize_t offset, first_block, stop_block
+
+
 @final
 cdef class Sum(Term):
-    """Terms that are independent given the class. A tape maps a class's parameters to all of theirs, in order."""
+    """Terms that are independent given the class. A tape maps a class's parameters to all of theirs, in order.
+
+    A term may concern only some neighbouring blocks, as that of one group does when the subjects are sorted.
+    """
 
     cdef list terms
     cdef Tape tape
-    cdef Py_ssize_t n_terms
-    cdef void** pointers
-    cdef Py_ssize_t* starts     # of each term's parameters; then of its information
-    cdef double* inner          # (classes, the terms' parameters)
+    cdef Py_ssize_t n_terms, n_inner_products
+    cdef Part* parts
+    cdef Py_ssize_t* entries       # of the tape's Jacobian that can be other than zero: the input, and where its slope is
+    cdef Py_ssize_t* entry_start   # by output
+    cdef double* inner             # (classes, the terms' parameters)
     cdef double* nodes
-    cdef double* slopes         # each class's, as the tape lays them out
+    cdef double* slopes            # each class's, as the tape lays them out
     cdef double* bends
+    cdef double* information       # one term's
     cdef vec* densities
     cdef vec* sums
-    cdef vec* products
 
-    def __init__(self, list terms, Tape tape):
-        cdef Py_ssize_t K = terms[0].n_classes, at
-        sizes = np.array([0] + [term.n_parameters for term in terms], np.intp)
-        if sizes.sum() != tape.n_outputs or len({(term.n_blocks, term.n_classes) for term in terms}) > 1:
-            raise ValueError("The terms do not suit the tape or each other.")
+    def __init__(self, list terms, Tape tape, Py_ssize_t n_blocks):
+        cdef Py_ssize_t K = terms[0].n_classes, start = 0, most = 0, at
+        cdef Term term
         self.terms, self.tape, self.n_terms = terms, tape, len(terms)
-        self.n_blocks, self.n_classes, self.n_parameters = terms[0].n_blocks, K, tape.n_inputs
-        self.pointers = <void**> self.indices(np.empty(len(terms), np.intp))
-        for at in range(self.n_terms):
-            self.pointers[at] = <void*> terms[at]
-        self.starts = self.indices(np.concatenate([sizes.cumsum(), (K * sizes * (sizes + 1) // 2).cumsum()]))
-        self.inner = self.doubles(np.zeros(K * tape.n_outputs))
-        self.nodes = self.doubles(np.zeros(tape.n_nodes))
-        self.slopes = self.doubles(np.zeros(K * tape.n_slopes))
-        self.bends = self.doubles(np.zeros(tape.n_slopes))
+        self.n_blocks, self.n_classes, self.n_parameters = n_blocks, K, tape.n_inputs
+        self.parts = <Part*> self.indices(np.empty(len(terms) * sizeof(Part) // sizeof(Py_ssize_t), np.intp))
+        for at, term in enumerate(terms):
+            if term.n_classes != K or term.offset + term.n_blocks > n_blocks:
+                raise ValueError("The terms do not suit each other.")
+            self.parts[at] = Part(
+                <void*> term, start, self.n_inner_products, term.offset, term.first_block, term.offset + term.n_blocks
+            )
+            start, most = start + term.n_parameters, max(most, term.n_parameters)
+            self.n_inner_products += term.n_products()
+        if start != tape.n_outputs:
+            raise ValueError("The terms do not suit the tape.")
+        entry_start, entries = tape.pattern()
+        self.entry_start, self.entries = self.indices(entry_start), self.indices(entries.reshape(-1))
+        self.inner, self.nodes = self.doubles(np.zeros(K * tape.n_outputs)), self.doubles(np.zeros(tape.n_nodes))
+        self.slopes, self.bends = self.doubles(np.zeros(K * tape.n_slopes)), self.doubles(np.zeros(tape.n_slopes))
+        self.information = self.doubles(np.zeros(most * most))
         self.densities, self.sums = self.scratch(K * CHUNK), self.scratch(K * tape.n_outputs)
-        self.products = self.scratch(self.starts[2 * self.n_terms + 1])
 
     cdef void begin(self, const double* internal, Py_ssize_t stride) noexcept nogil:
         cdef Py_ssize_t size = self.tape.n_outputs, k, at
@@ -45,109 +61,96 @@ cdef class Sum(Term):
             self.tape.directions(self.nodes, self.slopes + k * self.tape.n_slopes, self.bends)
         memset(self.sums, 0, self.n_classes * size * sizeof(vec))
         for at in range(self.n_terms):
-            (<Term> self.pointers[at]).begin(self.inner + self.starts[at], size)
+            (<Term> self.parts[at].term).begin(self.inner + self.parts[at].start, size)
 
     cdef double smallest_variance(self) noexcept nogil:
         cdef double least = INFINITY
         cdef Py_ssize_t at
         for at in range(self.n_terms):
-            least = min(least, (<Term> self.pointers[at]).smallest_variance())
+            least = min(least, (<Term> self.parts[at].term).smallest_variance())
         return least
 
+    cdef inline Py_ssize_t overlap(
+        self, const Part* part, Py_ssize_t first, Py_ssize_t count, Py_ssize_t* skipped
+    ) noexcept nogil:
+        """How many of some blocks concern a term, and how many come before those."""
+        skipped[0] = max(part.first_block - first, 0)
+        return min(part.stop_block - first, count) - skipped[0]
+
     cdef void log_densities(self, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
-        cdef Py_ssize_t at, k, b
+        cdef Py_ssize_t at, k, b, skipped, own
+        cdef Part* part
+        memset(out, 0, self.n_classes * CHUNK * sizeof(vec))
         for at in range(self.n_terms):
-            (<Term> self.pointers[at]).log_densities(first, count, self.densities if at else out)
-            for k in range(self.n_classes if at else 0):
-                for b in range(k * CHUNK, k * CHUNK + count):
-                    out[b] = out[b] + self.densities[b]
+            part = self.parts + at
+            own = self.overlap(part, first, count, &skipped)
+            if own > 0:
+                (<Term> part.term).log_densities(first + skipped - part.offset, own, self.densities)
+                for k in range(self.n_classes):
+                    for b in range(k * CHUNK, k * CHUNK + own):
+                        out[skipped + b] = out[skipped + b] + self.densities[b]
 
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
     ) noexcept nogil:
-        cdef Py_ssize_t at
+        cdef Py_ssize_t at, skipped, own
         cdef vec* inner = self.sums + k * self.tape.n_outputs
+        cdef Part* part
         for at in range(self.n_terms):
-            (<Term> self.pointers[at]).add_scores(k, first, count, weights, inner + self.starts[at])
-
-    cdef inline const double* slopes_of(self, Py_ssize_t k, Py_ssize_t output) noexcept nogil:
-        return self.slopes + k * self.tape.n_slopes + self.tape.offset[self.tape.outputs[output]]
+            part = self.parts + at
+            own = self.overlap(part, first, count, &skipped)
+            if own > 0:
+                (<Term> part.term).add_scores(k, first + skipped - part.offset, own, weights + skipped, inner + part.start)
 
     cdef void finish_scores(self, Py_ssize_t k, vec* sums) noexcept nogil:
-        cdef Py_ssize_t at, i, j
+        cdef Py_ssize_t at, i, entry
         cdef vec* inner = self.sums + k * self.tape.n_outputs
+        cdef const double* slopes = self.slopes + k * self.tape.n_slopes
         for at in range(self.n_terms):
-            (<Term> self.pointers[at]).finish_scores(k, inner + self.starts[at])
+            (<Term> self.parts[at].term).finish_scores(k, inner + self.parts[at].start)
         for i in range(self.tape.n_outputs):
-            for j in range(self.tape.reach[self.tape.outputs[i], 0], self.tape.reach[self.tape.outputs[i], 1]):
-                sums[j] = sums[j] + inner[i] * self.slopes_of(k, i)[j]
+            for entry in range(self.entry_start[i], self.entry_start[i + 1]):
+                at = self.entries[2 * entry]
+                sums[at] = sums[at] + inner[i] * slopes[self.entries[2 * entry + 1]]
             inner[i] = splat(0.0)
 
+    cdef Py_ssize_t n_products(self) noexcept nogil:
+        return self.n_inner_products
+
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
-        cdef Py_ssize_t* products = self.starts + self.n_terms + 1
-        cdef Py_ssize_t at, k, size
-        if first == 0:
-            memset(self.products, 0, products[self.n_terms] * sizeof(vec))
+        cdef Py_ssize_t at, skipped, own
+        cdef Part* part
         for at in range(self.n_terms):
-            (<Term> self.pointers[at]).add_information(first, count, weights, self.products + products[at])
-            size = self.starts[at + 1] - self.starts[at]
-            for k in range(self.n_classes if first + count == self.n_blocks else 0):
-                self.chain(k, at, self.products + products[at] + k * triangular(size), sums)
+            part = self.parts + at
+            own = self.overlap(part, first, count, &skipped)
+            if own > 0:
+                (<Term> part.term).add_information(
+                    first + skipped - part.offset, own, weights + skipped, sums + part.products
+                )
 
-    cdef void chain(self, Py_ssize_t k, Py_ssize_t at, const vec* inner, vec* sums) noexcept nogil:
-        """Add J' I J for one term."""
-        cdef Py_ssize_t start = self.starts[at], size = self.starts[at + 1] - start, i, j, p, q, row, column
+    cdef void write_information(self, Py_ssize_t k, const vec* sums, double* out, Py_ssize_t stride) noexcept nogil:
+        """The sum of J' I J over the terms."""
+        cdef const double* slopes = self.slopes + k * self.tape.n_slopes
+        cdef const Py_ssize_t* entries = self.entries
+        cdef const Py_ssize_t* start
+        cdef Py_ssize_t at, size, i, j, left, right
+        cdef double* row
         cdef double entry
-        sums += k * triangular(self.n_parameters)
-        for i in range(size):
-            row = self.tape.outputs[start + i]
-            for j in range(size):
-                column = self.tape.outputs[start + j]
-                for p in range(self.tape.reach[row, 0], self.tape.reach[row, 1]):
-                    entry = self.slopes_of(k, start + i)[p]
-                    for q in range(self.tape.reach[column, 0], min(self.tape.reach[column, 1], p + 1) if entry else 0):
-                        sums[triangular(p) + q] = sums[triangular(p) + q] + (
-                            inner[triangular(max(i, j)) + min(i, j)] * (entry * self.slopes_of(k, start + j)[q])
-                        )
-
-
-@final
-cdef class Window(Term):
-    """A term that concerns only some neighbouring chunks, as that of one group does when the subjects are sorted."""
-
-    cdef Term inner
-    cdef Py_ssize_t start, stop  # blocks
-
-    def __init__(self, Term inner, Py_ssize_t start, Py_ssize_t n_blocks):
-        self.inner, self.start, self.stop = inner, start, start + inner.n_blocks
-        if start % CHUNK or self.stop > n_blocks or (self.stop % CHUNK and self.stop != n_blocks):
-            raise ValueError("A window must cover whole chunks.")
-        self.n_blocks, self.n_classes, self.n_parameters = n_blocks, inner.n_classes, inner.n_parameters
-
-    cdef void begin(self, const double* internal, Py_ssize_t stride) noexcept nogil:
-        self.inner.begin(internal, stride)
-
-    cdef double smallest_variance(self) noexcept nogil:
-        return self.inner.smallest_variance()
-
-    cdef void log_densities(self, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
-        if self.start <= first < self.stop:
-            self.inner.log_densities(first - self.start, count, out)
-        else:
-            memset(out, 0, self.n_classes * CHUNK * sizeof(vec))
-
-    cdef void add_scores(
-        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
-    ) noexcept nogil:
-        if self.start <= first < self.stop:
-            self.inner.add_scores(k, first - self.start, count, weights, sums)
-
-    cdef void finish_scores(self, Py_ssize_t k, vec* sums) noexcept nogil:
-        self.inner.finish_scores(k, sums)
-
-    cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
-        if self.start <= first < self.stop:
-            self.inner.add_information(first - self.start, count, weights, sums)
+        for at in range(self.n_terms):
+            start, size = self.entry_start + self.parts[at].start, (<Term> self.parts[at].term).n_parameters
+            for left in range(start[0], start[size]):
+                for right in range(start[0], start[size]):
+                    out[entries[2 * left] * stride + entries[2 * right]] = 0
+        for at in range(self.n_terms):
+            start, size = self.entry_start + self.parts[at].start, (<Term> self.parts[at].term).n_parameters
+            (<Term> self.parts[at].term).write_information(k, sums + self.parts[at].products, self.information, size)
+            for i in range(size):
+                for left in range(start[i], start[i + 1]):
+                    row = out + entries[2 * left] * stride
+                    for j in range(size):
+                        entry = slopes[entries[2 * left + 1]] * self.information[i * size + j]
+                        for right in range(start[j], start[j + 1]):
+                            row[entries[2 * right]] += entry * slopes[entries[2 * right + 1]]
 
 
 @final

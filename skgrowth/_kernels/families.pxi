@@ -85,7 +85,7 @@ cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
     if family == ZERO_INFLATED:
         inflation = logistic(rate(visit.a))
         visit.kept = inflation.chance
-        out.value = visit.size * (log_positive(inflation.likelier) - larger(visit.a, zero))
+        out.value, out.factor = -visit.size * larger(visit.a, zero), where_less(zero, visit.size, inflation.likelier, one)
         out.da = -visit.size * visit.kept
     elif family == NEGATIVE_BINOMIAL:
         visit.a = visit.a + 1e-9  # so that no dispersion, the Poisson, is an ordinary point
@@ -94,15 +94,15 @@ cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
         out.da = -first * visit.kept * visit.kept
     elif family == ORDINAL:
         first = threshold_ratio(visit)
-        second = larger(one - first, splat(1e-150))
-        out.value, out.db = log_positive(second), first / second
+        second = larger(one - first, splat(1e-30))
+        out.factor, out.db = second, first / second
         out.da = -out.db
         visit.kept, visit.kept_too = rate(-visit.a), rate(-visit.b)
     elif family == CENSORED:
         visit.a = where_less(zero, visit.size, visit.a, one)
         visit.kept = one / square_root(visit.a)
         first = visit.size - visit.flag * visit.flag
-        out.value, out.da = first * log_positive(visit.kept), first * visit.kept * visit.kept * -0.5
+        out.factor, out.da = where_less(zero, first, visit.kept, one), first * visit.kept * visit.kept * -0.5
         visit.any_flag = any_less(zero, visit.flag * visit.flag)
     elif family == BETA:
         visit.a = where_less(zero, visit.size, visit.a, one)

@@ -48,7 +48,7 @@ cdef class Likelihood:
         cdef Outputs out = Outputs(&gradient[0, 0], &shares[0], NULL, NULL, NULL, NULL, 0, 0)
         cdef double value
         if with_information:
-            information = np.empty((internal.size, internal.size))
+            information = np.zeros((internal.size, internal.size))
             out.information = &information[0, 0]
         with nogil:
             value = self.run(&internal[0, 0], &out)
@@ -112,7 +112,7 @@ cdef class Shard:
 
     def evaluate(self, bint with_information):
         if with_information:
-            self.information = np.empty((self.likelihood.n_classes * self.likelihood.n_parameters) ** 2)
+            self.information = np.zeros((self.likelihood.n_classes * self.likelihood.n_parameters) ** 2)
         self.out.information = &self.information[0] if with_information else NULL
         with nogil:
             self.value = self.likelihood.run(&self.point[0], &self.out)

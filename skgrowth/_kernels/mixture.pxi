@@ -77,6 +77,14 @@ cdef class Term(Buffers):
     """The density of a subject's data in each class. Class k's parameters start at internal[k * stride]."""
 
     cdef readonly Py_ssize_t n_blocks, n_classes, n_parameters
+    cdef Py_ssize_t offset, first_block
+
+    def place(self, Py_ssize_t offset, Py_ssize_t first_block):
+        """Make it a term of a Sum whose block 0 is the Sum's block `offset`, and that counts only from `first_block`."""
+        if offset % CHUNK or not offset <= first_block < offset + self.n_blocks:
+            raise ValueError("A term must begin with a chunk.")
+        self.offset, self.first_block = offset, first_block
+        return self
 
     cdef void begin(self, const double* internal, Py_ssize_t stride) noexcept nogil:
         pass
@@ -94,6 +102,19 @@ cdef class Term(Buffers):
 
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
         """Add each class's weighted expected information for the current chunk, as lower triangles by rows."""
+
+    cdef Py_ssize_t n_products(self) noexcept nogil:
+        """The number of sums that `add_information` adds to."""
+        return self.n_classes * triangular(self.n_parameters)
+
+    cdef void write_information(self, Py_ssize_t k, const vec* sums, double* out, Py_ssize_t stride) noexcept nogil:
+        """Class k's, as a square matrix. It may skip entries that are always zero."""
+        cdef Py_ssize_t i, j
+        sums += k * triangular(self.n_parameters)
+        for i in range(self.n_parameters):
+            for j in range(i + 1):
+                out[i * stride + j] = sum_lanes(sums[triangular(i) + j])
+                out[j * stride + i] = out[i * stride + j]
 
     cdef double smallest_variance(self) noexcept nogil:
         return INFINITY
@@ -169,6 +190,7 @@ cdef class Mixture(Likelihood):
     cdef double block_work, work_done
     cdef vec* weights
     cdef Py_ssize_t* same_weights  # as the next block
+    cdef Py_ssize_t* same_covariates
     cdef vec* known
     cdef vec* covariates
     cdef vec* log_prior
@@ -191,11 +213,12 @@ cdef class Mixture(Likelihood):
         self.n_parameters = self.n_membership + term.n_parameters
         self.any_known = subjects.known is not None
         cdef Py_ssize_t K = self.n_classes, P = self.n_parameters
-        self.n_products = K * triangular(term.n_parameters) + triangular(K * self.n_membership)
+        self.n_products = term.n_products() + triangular(K * self.n_membership)
         self.buffers = Buffers()
         self.weights = self.buffers.vectors(subjects.weights)
         self.same_weights = self.buffers.indices(subjects.same_weights)
         self.covariates = self.buffers.vectors(subjects.covariates)
+        self.same_covariates = self.buffers.indices(subjects.same_covariates)
         if self.any_known:
             self.known = self.buffers.vectors(subjects.known)
         self.log_prior = self.buffers.scratch(3 * K * CHUNK + P + K * P + K + self.n_products)
@@ -251,11 +274,11 @@ cdef class Mixture(Likelihood):
                 self.share_sums[k] = share
                 self.term.add_scores(k, first, count, posterior + k * CHUNK, self.sums + k * P + M)
             if step:
-                self.add_logit_scores(first, count)
+                self.add_logit_terms(first, count, out.information != NULL)
+            elif out.information and first == 0:
+                self.add_logit_information(0, 0, splat(1.0 / LANES))
             if out.information:
                 self.term.add_information(first, count, posterior, self.products)
-                for b in range(count if step else first == 0):
-                    self.add_logit_information(first, b, weights[b] if step else splat(1.0 / LANES))
             first += count
 
         for k in range(K):
@@ -277,6 +300,11 @@ cdef class Mixture(Likelihood):
         cdef Py_ssize_t M = self.n_membership, P = self.n_parameters, k, j
         cdef vec* x = self.covariates + (first + b) * M
         cdef vec logit, normaliser
+        if first + b and self.same_covariates[first + b - 1]:
+            for k in range(self.n_classes):
+                j = k * CHUNK + ((b - 1) & (CHUNK - 1))
+                self.log_prior[k * CHUNK + b], self.prior[k * CHUNK + b] = self.log_prior[j], self.prior[j]
+            return
         for k in range(self.n_classes):
             logit = splat(internal[k * P])
             for j in range(1, M):
@@ -296,21 +324,29 @@ cdef class Mixture(Likelihood):
                 gap = where_less(known, splat(0.0), splat(0.0), known - splat(k))
                 self.posterior[at] = where_less(gap * gap, splat(0.5), self.posterior[at], splat(-1e300))
 
-    cdef void add_logit_scores(self, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t M = self.n_membership, k, j, b
-        cdef vec total, surprise
-        for k in range(self.n_classes):
-            for j in range(M):
-                total = self.sums[k * self.n_parameters + j]
-                for b in range(count):
-                    surprise = self.posterior[k * CHUNK + b] - self.weights[first + b] * self.prior[k * CHUNK + b]
-                    total = total + surprise * self.covariates[(first + b) * M + j]
-                self.sums[k * self.n_parameters + j] = total
+    cdef void add_logit_terms(self, Py_ssize_t first, Py_ssize_t count, bint with_information) noexcept nogil:
+        """The scores and the information of the logits, once for each run of blocks that have the same covariates."""
+        cdef Py_ssize_t M = self.n_membership, start = 0, stop, k, j, b
+        cdef vec* sums
+        cdef vec weight, surprise
+        while start < count:
+            stop, weight = start + 1, self.weights[first + start]
+            while stop < count and self.same_covariates[first + stop - 1]:
+                stop, weight = stop + 1, weight + self.weights[first + stop]
+            for k in range(self.n_classes):
+                sums, surprise = self.sums + k * self.n_parameters, -weight * self.prior[k * CHUNK + start]
+                for b in range(start, stop):
+                    surprise = surprise + self.posterior[k * CHUNK + b]
+                for j in range(M):
+                    sums[j] = sums[j] + surprise * self.covariates[(first + start) * M + j]
+            if with_information:
+                self.add_logit_information(first, start, weight)
+            start = stop
 
     cdef void add_logit_information(self, Py_ssize_t first, Py_ssize_t b, vec weight) noexcept nogil:
         """(diag(p) - p p') (x) x x', for priors p and covariates x."""
         cdef Py_ssize_t K = self.n_classes, M = self.n_membership, k, other, i, j
-        cdef vec* product = self.products + K * triangular(self.term.n_parameters)
+        cdef vec* product = self.products + self.term.n_products()
         cdef vec* x = self.covariates + (first + b) * M
         cdef vec left, pair
         for k in range(K):
@@ -324,14 +360,9 @@ cdef class Mixture(Likelihood):
 
     cdef void write_information(self, double* information) noexcept nogil:
         cdef Py_ssize_t K = self.n_classes, M = self.n_membership, P = self.n_parameters, N = K * P, k, other, i, j
-        cdef vec* product = self.products
-        memset(information, 0, N * N * sizeof(double))
+        cdef vec* product = self.products + self.term.n_products()
         for k in range(K):
-            for i in range(k * P + M, k * P + P):
-                for j in range(k * P + M, i + 1):
-                    information[i * N + j] = sum_lanes(product[0])
-                    information[j * N + i] = information[i * N + j]
-                    product += 1
+            self.term.write_information(k, self.products, information + (k * P + M) * (N + 1), N)
         for k in range(K):
             for i in range(k * P, k * P + M):
                 for other in range(k + 1):

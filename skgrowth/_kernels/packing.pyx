@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-Subjects = namedtuple("Subjects", "count weights same_weights known covariates")
+Subjects = namedtuple("Subjects", "count weights same_weights known covariates same_covariates")
 Visits = namedtuple(
     "Visits",
     "row_start design_start design_number row_variance y design surplus covariates n_variances most_rows has_surplus",
@@ -43,14 +43,18 @@ def pack_shares(weights, lanes):
 
 def pack_subjects(weights, known, covariates, lanes):
     """Pack the weights, known classes (-1: unknown; or None) and membership covariates (the first is 1)."""
-    shares = pack_shares(weights, lanes)
-    return Subjects(
-        len(weights),
-        shares,
-        (shares[1:] == shares[:len(shares) - 1]).all(axis=1).astype(np.intp),
-        None if known is None else _in_blocks(known[:, None].astype(float), lanes)[:, 0],
-        _in_blocks(covariates, lanes),
-    )
+    shares, covariates = pack_shares(weights, lanes), _in_blocks(covariates, lanes)
+    known = None if known is None else _in_blocks(known[:, None].astype(float), lanes)[:, 0]
+    return Subjects(len(weights), shares, _like_the_next(shares), known, covariates, _like_the_next(covariates))
+
+
+def _like_the_next(blocks):
+    cdef const double[:, ::1] flat = blocks.reshape(len(blocks), -1)
+    cdef Py_ssize_t[::1] alike = np.zeros(len(blocks), np.intp)
+    cdef Py_ssize_t block
+    for block in range(flat.shape[0] - 1):
+        alike[block] = not memcmp(&flat[block, 0], &flat[block + 1, 0], flat.shape[1] * sizeof(double))
+    return alike.base
 
 
 def pack_rows(y, design, covariates, weights, lanes):

@@ -101,7 +101,7 @@ cdef class Responses(Term):
         cdef const vec* x
         cdef Row* row
         cdef Density constant
-        cdef vec eta, a, b, total = splat(0.0)
+        cdef vec eta, a, b, total = splat(0.0), product = splat(1.0)
         for j in range(w):
             own[j] = splat(coefficients[j])
             for i in range(1, C):
@@ -127,9 +127,12 @@ cdef class Responses(Term):
                 row.visit.a, row.visit.b = a, b
                 constant = prepare(self.family, &row.visit)
                 total, row.d_a, row.d_b = total + constant.value, constant.da, constant.db
+                product = product * constant.factor
+                if t & 7 == 7:  # before the product can leave the range of a double
+                    total, product = total + log_positive(product), splat(1.0)
                 if self.family == CENSORED or self.family == BETA:
                     self.smallest[0] = smaller(self.smallest[0], row.visit.a)
-        return total
+        return total + log_positive(product) if has_extras(self.family) else total
 
     cdef void write_scores(self, Py_ssize_t k, Py_ssize_t block, vec* scores) noexcept nogil:
         cdef Py_ssize_t w = self.n_columns, C = self.n_covariates, q = self.n_random, m = self.n_extras, t, i, j

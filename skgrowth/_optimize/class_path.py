@@ -57,7 +57,7 @@ class ClassPath:
             rough = self.unlabelled.at_level(COARSE) if self.model.plan.integrated else self.unlabelled
             context = SearchContext(self.unlabelled, rough, None, self.rules, self.settings.tol)
         else:
-            context = self._mixture_context
+            context = replace(self._mixture_context, tol=self.settings.tol)
         return Search(context, parameterization, fewer, np.random.default_rng([self.seed, parameterization.n_classes]))
 
     @cached_property

@@ -32,6 +32,7 @@ cdef enum:
     RENEW_EVERY = 12   # iterations between renewals of the information
 
 cdef double LONGEST_STEP = 0.5  # in any unconstrained parameter, relative to 1 + its size; the data are standardised
+cdef double BOLDNESS = 1.5      # of the base matrix's step, once the memory is in use: an EM step always falls short
 cdef double RIDGE = 0.005       # per unit of class share; holds unidentified parameters still
 cdef Py_ssize_t SLOW_TO_FACTORISE = 300  # unconstrained parameters; with more, look for an interrupt while doing so
 
@@ -82,6 +83,7 @@ cdef class LBFGS:
     cdef double* projected
     cdef double* cholesky
     cdef Py_ssize_t[::1] row_start  # the first column in which each row of the factor is not zero
+    cdef Py_ssize_t[::1] informed   # the internal parameters that have any information
     cdef double* direction
     cdef double* steps
     cdef double* changes
@@ -100,7 +102,7 @@ cdef class LBFGS:
         self.information = self.allocate(N * N)
         self.first, self.second = self.allocate(tape.n_slopes), self.allocate(tape.n_slopes)
         self.projected, self.cholesky = self.allocate(P), self.allocate(P * P)
-        self.row_start = np.zeros(P + 1, np.intp)
+        self.row_start, self.informed = np.zeros(P + 1, np.intp), np.zeros(N, np.intp)
         self.steps, self.changes = self.allocate(MEMORY * P), self.allocate(MEMORY * P)
         self.curvatures, self.loads = self.allocate(MEMORY), self.allocate(MEMORY)
         self.direction, self.work = self.allocate(P), self.allocate(tape.n_nodes)
@@ -121,8 +123,8 @@ cdef class LBFGS:
         point.out.shares = point.out.gradient + self.N
         return point
 
-    def climb(self, starts, const Py_ssize_t[::1] budgets, double tol):
-        """Climb from each row of `starts` for at most its budget of iterations.
+    def climb(self, starts, const Py_ssize_t[::1] budgets, double tol, bint resumed):
+        """Climb from each row of `starts` for at most its budget of iterations. A resumed climb needs no warming up.
 
         Returns the unconstrained parameters, internal parameters, class shares, mean log-likelihood, iterations and
         `Ending` of each climb.
@@ -138,7 +140,7 @@ cdef class LBFGS:
             for i in range(count):
                 for j in range(self.P):
                     self.here.position[j] = unconstrained[i, j]
-                endings[i] = self.ascend(budgets[i], tol, &iterations[i])
+                endings[i] = self.ascend(budgets[i], tol, 1 if resumed else WARM_UP, &iterations[i])
                 values[i] = self.here.value
                 for j in range(self.P):
                     unconstrained[i, j] = self.here.position[j]
@@ -147,7 +149,7 @@ cdef class LBFGS:
         classes = internal.base.reshape(count, K, self.likelihood.n_parameters)
         return unconstrained.base, classes, shares.base, values.base, iterations.base, endings.base
 
-    cdef int ascend(self, Py_ssize_t budget, double tol, Py_ssize_t* iteration) except -1 nogil:
+    cdef int ascend(self, Py_ssize_t budget, double tol, Py_ssize_t warm_up, Py_ssize_t* iteration) except -1 nogil:
         cdef Py_ssize_t calm = 0, k
         cdef double slope, gain, highest = -INFINITY
         cdef bint renew
@@ -158,7 +160,7 @@ cdef class LBFGS:
         self.renew_base()
         while iteration[0] < budget:
             iteration[0] += 1
-            renew = (iteration[0] <= WARM_UP or iteration[0] % RENEW_EVERY == 0) and iteration[0] < budget
+            renew = (iteration[0] <= warm_up or iteration[0] % RENEW_EVERY == 0) and iteration[0] < budget
             slope = self.choose_direction()
             if not self.line_search(slope, renew):
                 if self.n_pairs == 0 or slope < tol:
@@ -168,7 +170,7 @@ cdef class LBFGS:
             # The line search may lose as much as the rounding, and winning that back is no progress.
             highest = max(highest, self.here.value)
             gain = self.trial.value - highest
-            if iteration[0] >= WARM_UP:
+            if iteration[0] >= warm_up:
                 self.remember()
             self.here, self.trial = self.trial, self.here
             if self.here.out.smallest_variance < self.variance_floor:
@@ -177,7 +179,7 @@ cdef class LBFGS:
                 if self.here.out.shares[k] < self.least_share:
                     return EMPTY_CLASS
             calm = calm + 1 if gain < tol and slope < tol else 0
-            if calm == 3:
+            if calm == 2:
                 return CONVERGED
             if renew:
                 self.renew_base()
@@ -198,30 +200,37 @@ cdef class LBFGS:
         Where a variance reaches zero the Jacobian J vanishes, and only the map's curvature is left to scale the step.
         Classes that share no parameter have no information in common, so the work follows the zeros.
         """
-        cdef Py_ssize_t P = self.P, N = self.N, size = self.likelihood.n_parameters, n, m, i, j, node, low, high, start
+        cdef Py_ssize_t P = self.P, N = self.N, size = self.likelihood.n_parameters, n, m, i, j, low, high, start
+        cdef Py_ssize_t node, other, at, count = 0
         cdef double* matrix = self.cholesky
         cdef double* row = self.projected
-        cdef double entry
+        cdef double entry, ridge
         self.tape.directions(self.here.nodes, self.first, self.second)
         memset(matrix, 0, P * P * sizeof(double))
         memset(self.direction, 0, P * sizeof(double))
         for n in range(N):
+            if self.information[n * N + n] != 0:
+                self.informed[count] = n
+                count += 1
+        for n in range(N):
+            node, ridge = self.tape.outputs[n], RIDGE * self.here.out.shares[n // size]
+            low, high = self.tape.reach[node, 0], self.tape.reach[node, 1]
             if n % size >= self.likelihood.n_membership:
-                self.information[n * N + n] += RIDGE * self.here.out.shares[n // size]
-            low, high = P, 0
-            for m in range(N):  # row n of I J
-                entry, node = self.information[n * N + m], self.tape.outputs[m]
+                add_scaled(row + low, ridge, self.first + self.tape.offset[node] + low, high - low)
+            for at in range(count if self.information[n * N + n] != 0 and low < high else 0):  # row n of I J
+                m = self.informed[at]
+                entry, other = self.information[n * N + m], self.tape.outputs[m]
                 if entry != 0:
-                    start, j = self.tape.reach[node, 0], self.tape.reach[node, 1]
-                    add_scaled(row + start, entry, self.first + self.tape.offset[node] + start, j - start)
+                    start, j = self.tape.reach[other, 0], self.tape.reach[other, 1]
+                    add_scaled(row + start, entry, self.first + self.tape.offset[other] + start, j - start)
                     low, high = min(low, start), max(high, j)
-            node = self.tape.outputs[n]
             m = self.tape.offset[node]
             for i in range(self.tape.reach[node, 0], self.tape.reach[node, 1]):
                 self.direction[i] += self.here.out.gradient[n] * self.second[m + i]
                 if self.first[m + i] != 0:
                     add_scaled(matrix + i * P + low, self.first[m + i], row + low, min(high, i + 1) - low)
-            memset(row, 0, P * sizeof(double))
+            for i in range(low, high):
+                row[i] = 0
         for i in range(P):
             if i > SLOW_TO_FACTORISE and i % 64 == 0:
                 with gil:
@@ -244,6 +253,7 @@ cdef class LBFGS:
         cdef Py_ssize_t P = self.P, age, pair, i, start
         cdef double* d = self.direction
         cdef double* factor = self.cholesky
+        cdef double boldness = BOLDNESS if self.n_pairs else 1
         memcpy(d, self.here.gradient, P * sizeof(double))
         for age in range(self.n_pairs):
             pair = (self.newest - age + MEMORY) % MEMORY
@@ -251,7 +261,7 @@ cdef class LBFGS:
             add_scaled(d, -self.loads[pair], self.changes + pair * P, P)
         for i in range(P):
             start = self.row_start[i]
-            d[i] = (d[i] - dot(factor + i * P + start, d + start, i - start)) * factor[i * P + i]
+            d[i] = (d[i] * boldness - dot(factor + i * P + start, d + start, i - start)) * factor[i * P + i]
         for i in range(P - 1, -1, -1):
             d[i] *= factor[i * P + i]
             start = self.row_start[i]

@@ -1,7 +1,8 @@
 """Run batches of starts, and judge where each ended."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from skgrowth._utils.workers import n_workers, on_cluster, run
 PROPER, UNBOUNDED, EMPTY, DUPLICATE = "proper", "unbounded likelihood", "empty class", "duplicate class"
 SPIKE, SMALL_CLASS, FAILED, SCREENED_OUT = "spike", "class under min_class_share", "failed", "screened out"
 DEGENERATE = UNBOUNDED, SPIKE, EMPTY, DUPLICATE
+
+Ends = tuple[np.ndarray, ...]  # as LBFGS.climb returns them
 
 _WORTH_SHARING = 6e6  # in units of KernelPlan.cost; handing out less work costs more than it saves
 
@@ -38,11 +41,11 @@ class Runs:
         return len(self.value)
 
     def take(self, rows: Integers | Booleans | slice | list[int]) -> "Runs":
-        return Runs(*(getattr(self, field.name)[rows] for field in fields(self)))
+        return Runs(*(column[rows] for column in vars(self).values()))
 
     def put(self, rows: Integers | list[int], other: "Runs") -> None:
-        for field in fields(self):
-            getattr(self, field.name)[rows] = getattr(other, field.name)
+        for name, column in vars(self).items():
+            column[rows] = getattr(other, name)
 
     @staticmethod
     def none(parameterization: Parameterization) -> "Runs":
@@ -53,7 +56,7 @@ class Runs:
 
     @staticmethod
     def join(parts: Sequence["Runs"]) -> "Runs":
-        return Runs(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Runs)))
+        return Runs(*_joined(tuple(vars(part).values()) for part in parts))
 
     @property
     def proper(self) -> Booleans:
@@ -76,52 +79,51 @@ class Rules:
     least_variances: Floats | None = None  # by wave; under them a class is a spike
 
 
-def climb(
-    packed: PackedPanel,
-    parameterization: Parameterization,
-    rules: Rules,
-    unconstrained: Floats,
-    budgets: Integers,
-    tol: float,
-) -> tuple[np.ndarray, ...]:
-    work = packed.cost * parameterization.n_classes * np.minimum(budgets, 50).sum()
+class Climbs(NamedTuple):
+    """Where some climbs begin, and how far they may go."""
+
+    unconstrained: Floats
+    budgets: Integers
+    tol: float
+    resumed: bool
+
+    def take(self, rows: Integers | slice) -> "Climbs":
+        return self._replace(unconstrained=self.unconstrained[rows], budgets=self.budgets[rows])
+
+
+def climb(packed: PackedPanel, parameterization: Parameterization, rules: Rules, climbs: Climbs) -> Ends:
+    count, work = len(climbs.budgets), packed.cost * parameterization.n_classes * np.minimum(climbs.budgets, 50).sum()
     workers = 1 if work < _WORTH_SHARING else n_workers(rules.n_jobs)
     if workers == 1:
-        return _climb(packed, parameterization, rules, unconstrained, budgets, tol, 1)
+        return _climb(packed, parameterization, rules, climbs, 1)
     # Threads share out each pass if there are enough shards, and otherwise the starts. A cluster shares out starts.
     local = not on_cluster(rules.n_jobs)
-    if local and (len(packed.shards) >= 2 * workers or len(unconstrained) == 1):
-        return _climb(packed, parameterization, rules, unconstrained, budgets, tol, workers)
-    parts = np.array_split(np.arange(len(unconstrained)), min(4 * workers, len(unconstrained)))
+    if local and (len(packed.shards) >= 2 * workers or count == 1):
+        return _climb(packed, parameterization, rules, climbs, workers)
+    parts = np.array_split(np.arange(count), min(4 * workers, count))
     n_threads = max(workers // len(parts), 1) if local else 1
-    tasks = ((packed, parameterization, rules, unconstrained[part], budgets[part], tol, n_threads) for part in parts)
-    results = run(_climb, tasks, rules.n_jobs, [packed.panel], threads=True)
-    return tuple(map(np.concatenate, zip(*results, strict=True)))
+    tasks = ((packed, parameterization, rules, climbs.take(part), n_threads) for part in parts)
+    return _joined(run(_climb, tasks, rules.n_jobs, [packed.panel], threads=True))
 
 
 def _climb(
-    packed: PackedPanel,
-    parameterization: Parameterization,
-    rules: Rules,
-    unconstrained: Floats,
-    budgets: Integers,
-    tol: float,
-    n_threads: int,
-) -> tuple[np.ndarray, ...]:
-    least_share = (
-        0 if parameterization.specification.sides else rules.subject_share / 100
-    )  # a pair of classes may be empty
+    packed: PackedPanel, parameterization: Parameterization, rules: Rules, climbs: Climbs, n_threads: int
+) -> Ends:
+    # In a dual model, a pair of classes may be empty.
+    least_share = 0 if parameterization.specification.sides else rules.subject_share / 100
 
-    def from_each(rows: slice) -> tuple[np.ndarray, ...]:
+    def carry_out(some: Climbs) -> Ends:
         likelihood = packed.likelihood(parameterization.n_classes, n_threads)
-        optimizer = LBFGS(likelihood, parameterization.tape, rules.variance_floor, least_share)
-        return optimizer.climb(unconstrained[rows], budgets[rows], tol)
+        return LBFGS(likelihood, parameterization.tape, rules.variance_floor, least_share).climb(*some)
 
     if not parameterization.model.plan.integrated:
-        return from_each(slice(None))
+        return carry_out(climbs)
     # Quadrature remembers its last modes. With a new likelihood for each start, no start depends on another.
-    ends = [from_each(slice(at, at + 1)) for at in range(len(unconstrained))]
-    return tuple(map(np.concatenate, zip(*ends, strict=True)))
+    return _joined(carry_out(climbs.take(slice(at, at + 1))) for at in range(len(climbs.budgets)))
+
+
+def _joined(parts: Iterable[Ends]) -> Ends:
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def begin(
@@ -136,14 +138,8 @@ def begin(
 ) -> Runs:
     """Climb from internal parameters, (starts, classes, parameters)."""
     count = len(internal)
-    ends = climb(
-        packed,
-        parameterization,
-        rules,
-        parameterization.unconstrained(internal),
-        np.full(count, min(budget, rules.max_iter)),
-        tol,
-    )
+    climbs = Climbs(parameterization.unconstrained(internal), np.full(count, min(budget, rules.max_iter)), tol, False)
+    ends = climb(packed, parameterization, rules, climbs)
     return _judged(
         ends, np.full(count, origin, dtype=object), np.full(count, source, dtype=float), parameterization, rules
     )
@@ -151,15 +147,13 @@ def begin(
 
 def resume(packed: PackedPanel, parameterization: Parameterization, rules: Rules, runs: Runs, tol: float) -> Runs:
     """Carry on to convergence with what is left of each start's iterations."""
-    ends = climb(packed, parameterization, rules, runs.unconstrained, rules.max_iter - runs.n_iter, tol)
+    ends = climb(packed, parameterization, rules, Climbs(runs.unconstrained, rules.max_iter - runs.n_iter, tol, True))
     resumed = _judged(ends, runs.origin, runs.source, parameterization, rules)
     resumed.n_iter += runs.n_iter
     return resumed
 
 
-def _judged(
-    ends: tuple[np.ndarray, ...], origin: np.ndarray, source: Floats, parameterization: Parameterization, rules: Rules
-) -> Runs:
+def _judged(ends: Ends, origin: np.ndarray, source: Floats, parameterization: Parameterization, rules: Rules) -> Runs:
     unconstrained, internal, shares, value, n_iter, ending = ends
     status = np.full(len(value), PROPER, dtype=object)
     runs = Runs(unconstrained, internal, shares, value, n_iter, ending, origin, source, status)
@@ -167,7 +161,7 @@ def _judged(
     status[shares.min(axis=1) < rules.least_share] = SMALL_CLASS
     if rules.least_variances is not None:
         status[has_spike(parameterization.model, internal, rules.least_variances)] = SPIKE
-    if converged.any():
+    if converged.any() and parameterization.n_classes > 1:
         status[np.flatnonzero(converged)[_has_duplicate(runs.internal[converged], parameterization.model)]] = DUPLICATE
     status[((runs.shares @ parameterization.margins).min(axis=1) < rules.subject_share / 2) & converged] = EMPTY
     status[runs.ending == Ending.EMPTY_CLASS] = EMPTY

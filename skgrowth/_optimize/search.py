@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._model.likelihood.quadrature import USUAL
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.lbfgs import Ending
 from skgrowth._optimize.runs import FAILED, PROPER, SCREENED_OUT, SMALL_CLASS, Rules, Runs, begin, resume
@@ -23,6 +24,7 @@ SHAPED_STARTS = 16  # for one class with an estimated shape, lag or correlation,
 PARENTS = 5  # solutions taken over from the search for one class fewer
 ROUND = 32  # starts
 SCREENING_ITERATIONS = 12
+SCREENING_GAIN = 0.05  # in the log-likelihood; a start whose steps gain less has shown where it ranks
 FINISH_ONE_IN = 4  # half as many after screening on a subsample, which runs to convergence
 FEWEST_ROUNDS, ROUNDS_PER_MAXIMUM, MOST_ROUNDS = 3, 0.7, 24
 
@@ -56,8 +58,8 @@ class Search:
         self._rankings: dict[bytes, Integers] = {}
         self.runs = Runs.none(parameterization)
         self.level = parameterization.model.plan.level  # of the quadrature behind the values
-        #: For each rough maximum that was finished on all subjects and nodes: its value, and where it led.
-        self.finished: list[tuple[float, Runs]] = []
+        #: By stage, for each rough maximum that was climbed on from: its value, and where it led.
+        self.finished: dict[int, list[tuple[float, Runs]]] = {}
 
     def take_parents(self) -> None:
         self.parents = None if self.fewer is None else self.fewer.best_solutions(PARENTS)
@@ -94,10 +96,10 @@ class Search:
         """The more maxima have turned up, the likelier that a better one is still hidden."""
         if self.context.starts is None or not self.n_rounds:
             return self.n_rounds > 0
-        n_maxima = len(self.maxima())
-        fewest = max(FEWEST_ROUNDS, self.parameterization.n_classes - 1, ROUNDS_PER_MAXIMUM * n_maxima)
         if self.n_rounds >= MOST_ROUNDS:
             return True
+        n_maxima, n_classes = len(self.maxima()), self.parameterization.n_classes
+        fewest = max(min(1 + n_maxima, FEWEST_ROUNDS), n_classes - 1, ROUNDS_PER_MAXIMUM * n_maxima)
         if self.n_rounds < fewest or not self.calm:
             return False
         return int(self.replicating().sum()) >= WELL_REPLICATED if n_maxima else self.n_rounds >= 2 * FEWEST_ROUNDS
@@ -108,7 +110,7 @@ class Search:
         if context.starts is None:
             enough = SHAPED_STARTS if self.parameterization.model.has_many_maxima else WELL_REPLICATED
             internal = one_class_starts(context.packed, enough if screened else count, self.rng)
-            runs = self._begin(context.rough, internal, "perturbed", np.nan, context.rules.max_iter)
+            runs = self._begin(context.rough, internal, "perturbed", np.nan)
             self._record(self._finish_once(runs))
         elif screened:
             self._record(self._screen_and_finish(context.starts, count))
@@ -119,7 +121,15 @@ class Search:
 
     def start_from(self, internal: Floats, origin: object = "perturbed", source: object = np.nan) -> None:
         """Climb to the end from each of (starts, classes, parameters)."""
-        self._record(self._begin(self.context.packed, internal, origin, source, self.context.rules.max_iter))
+        self._record(self._begin(self.context.packed, internal, origin, source))
+
+    def tighten(self, tol: float) -> None:
+        """Go on to a smaller tolerance, with the starts that have been finished too."""
+        self.context, self.finished = replace(self.context, tol=tol), {}
+        rows = np.flatnonzero((self.runs.ending == Ending.CONVERGED) & (self.runs.status != SCREENED_OUT))
+        if len(rows):
+            context = self.context
+            self.runs.put(rows, resume(context.packed, self.parameterization, context.rules, self.runs.take(rows), tol))
 
     def admit_small_classes(self) -> None:
         """Give up the least share, so that a search in which no maximum met it still has an answer."""
@@ -162,18 +172,18 @@ class Search:
         """Starts that reached the best proper maximum, other than those made from it."""
         return self.reaching_best() & ~(self.runs.source >= self.best_value() - 2 * self.tolerance)
 
-    def _begin(self, packed: PackedPanel, internal: Floats, origin: object, source: object, budget: int) -> Runs:
-        return begin(
-            packed, self.parameterization, self.context.rules, internal, origin, source, budget, self.context.tol
-        )
+    def _begin(self, packed: PackedPanel, internal: Floats, origin: object, source: object) -> Runs:
+        rules = self.context.rules
+        return begin(packed, self.parameterization, rules, internal, origin, source, rules.max_iter, self.context.tol)
 
     def _screen_and_finish(self, starts: Starts, count: int) -> Runs:
         context = self.context
         subsampled = len(context.rough.panel) < len(context.packed.panel)
         budget = context.rules.max_iter // 2 + 1 if subsampled else SCREENING_ITERATIONS
-        runs = self._begin(context.rough, *self._propose(starts, count), budget)
+        tol = max(context.tol, SCREENING_GAIN / SAME_MAXIMUM * self.tolerance)
+        runs = begin(context.rough, self.parameterization, context.rules, *self._propose(starts, count), budget, tol)
         waiting = np.flatnonzero(np.isin(runs.ending, [Ending.CONVERGED, Ending.ITERATION_LIMIT]))
-        runs.status[waiting] = SCREENED_OUT
+        runs.status[waiting], runs.ending[waiting] = SCREENED_OUT, Ending.ITERATION_LIMIT
         # Starts made from a solution have a head start, so they compete only with each other.
         waiting = waiting[np.argsort(-runs.value[waiting].round(9), kind="stable")]
         fresh = np.isnan(runs.source[waiting])
@@ -193,22 +203,29 @@ class Search:
         return runs
 
     def _finish_once(self, runs: Runs) -> Runs:
-        """Starts that met at one maximum on the subsample or the coarse nodes would go on alike: one does for all."""
-        if self.context.rough is self.context.packed:
+        """Take runs from the rough likelihood to the exact one; to a very fine quadrature, by way of the usual one."""
+        context = self.context
+        if context.rough is context.packed:
             return runs
-        tolerance = self.tolerance * len(self.context.packed.panel) / len(self.context.rough.panel) / 10
-        met, new, places = [value for value, _ in self.finished], list[int](), []
+        if self.parameterization.model.plan.level > USUAL + 1:
+            runs = self._resume_distinct(runs, context.rough, context.packed.at_level(USUAL), stage=0)
+            return self._resume_distinct(runs, context.packed, context.packed, stage=1)
+        return self._resume_distinct(runs, context.rough, context.packed, stage=2)
+
+    def _resume_distinct(self, runs: Runs, before: PackedPanel, after: PackedPanel, stage: int) -> Runs:
+        """Starts that met at one maximum would go on alike: one does for all, in this round and in later ones."""
+        context, finished = self.context, self.finished.setdefault(stage, [])
+        tolerance = self.tolerance * len(after.panel) / len(before.panel) / 10
+        met, new, places = [value for value, _ in finished], list[int](), []
         for row, value in enumerate(np.where(runs.ending == Ending.CONVERGED, runs.value, np.nan)):
             places.append(next((at for at, other in enumerate(met) if abs(value - other) < tolerance), len(met)))
             if places[-1] == len(met):
                 met.append(value)
                 new.append(row)
         if new:
-            ends = resume(
-                self.context.packed, self.parameterization, self.context.rules, runs.take(new), self.context.tol
-            )
-            self.finished += [(value, ends.take([at])) for at, value in enumerate(met[-len(new) :])]
-        ends = Runs.join([self.finished[place][1] for place in places])
+            ends = resume(after, self.parameterization, context.rules, runs.take(new), context.tol)
+            finished += [(value, ends.take([at])) for at, value in enumerate(met[-len(new) :])]
+        ends = Runs.join([finished[place][1] for place in places])
         return replace(ends, origin=runs.origin, source=runs.source)
 
     def _propose(self, starts: Starts, count: int) -> tuple[Floats, np.ndarray, Floats]:

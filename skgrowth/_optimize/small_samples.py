@@ -27,7 +27,11 @@ class Stratum:
 def stratum_sums(scores: Floats, members: Floats, weights: Floats, power: int) -> Floats:
     """(strata, 1 + scores, 1 + scores): the products of a one and the scores, over (subjects, strata) members."""
     rows = np.column_stack([np.ones(len(scores)), scores])
-    return np.reshape([rows.T * (each * weights**power) @ rows for each in members.T], (-1, *rows.shape[1:] * 2))
+    sums = np.empty((members.shape[1], rows.shape[1], rows.shape[1]))
+    for products, shares in zip(sums, members.T, strict=True):
+        own = np.flatnonzero(shares)  # the other groups' subjects have none
+        products[:] = rows[own].T * (shares * weights**power)[own] @ rows[own]
+    return sums
 
 
 def make_strata(sums: Floats, total_weights: Floats, spent: int, power: int) -> tuple[Stratum, ...]:

@@ -7,6 +7,7 @@ Starts are written as internal parameters for one group, (starts, classes, size)
 import numpy as np
 
 from skgrowth._data.panel import Panel
+from skgrowth._kernels.algebra import ridge_regressions
 from skgrowth._model.components.base import Perturbation
 from skgrowth._model.components.shapes import Shapes
 from skgrowth._model.likelihood.packed import PackedPanel
@@ -63,20 +64,19 @@ class Starts:
         model, n_factors = self.model, self.model.layout.n_factors
         cells = cells if panel.group is None else cells[panel.group]
         parts = at_waves(model, cells, Inputs.of(model, panel))
-        mean, columns, identity = parts.mean(), parts.columns[..., :n_factors], np.eye(n_factors)
-        basis, departures = np.where(panel.observed[:, :, None], columns, 0), np.zeros((len(panel), n_factors, 1))
+        mean, columns = parts.mean(), np.broadcast_to(parts.columns[..., :n_factors], (*panel.y.shape, n_factors))
+        departed = np.zeros(panel.y.shape)
         for _ in range(WORKING_STEPS if any(isinstance(p.distribution, Conditional) for p in model.processes) else 1):
-            values, weights = working_values(model, panel, cells, mean + (columns @ departures)[..., 0])
-            residuals = np.where(panel.observed, values - mean, 0)
-            weighted = basis.swapaxes(1, 2) * np.nan_to_num(weights)[:, None]
-            products, moments = weighted @ basis, weighted @ residuals[:, :, None]
+            values, weights = working_values(model, panel, cells, mean + departed)
+            residuals = values - mean
             # The ridge, a quarter of a visit, keeps a subject with few visits from suggesting a wild curve.
-            departures = np.linalg.solve(products + 0.25 * identity, moments).astype(float, copy=False)
-        leftovers = residuals - (basis @ departures)[..., 0] if self.shapes else np.empty((len(panel), 0))
+            departures = ridge_regressions(columns, residuals, weights, 0.25)
+            departed = np.einsum("ntj,nj->nt", columns, departures)
+        leftovers = np.nan_to_num(residuals - departed) if self.shapes else np.empty((len(panel), 0))
         spare = (panel.n_visits - n_factors) * model.gaussian.all()
-        exact = np.linalg.solve(products + 1e-9 * identity, moments)
-        squares = ((residuals - (basis @ exact)[..., 0]) ** 2).sum(axis=1)
-        return departures[..., 0], leftovers, squares[spare > 0] / spare[spare > 0]
+        exact = np.einsum("ntj,nj->nt", columns, ridge_regressions(columns, residuals, weights, 1e-9))
+        squares = np.where(panel.observed, (residuals - exact) ** 2, 0).sum(axis=1)
+        return departures, leftovers, squares[spare > 0] / spare[spare > 0]
 
     def pooled(self, internal: Floats) -> Floats:
         """Classes as one group."""

@@ -24,9 +24,12 @@ from skgrowth._results.cautions import Caution
 from skgrowth._results.criteria import criterion, require_weight_type
 from skgrowth._results.new_data import read_new_data, simulated
 from skgrowth._results.training_data import TrainingData, count_subjects, digest, weighted
+from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import warn
+
+NO_INDICES = Deferred[pd.Series | str | None].of(None)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -38,14 +41,24 @@ class FitResults:
     """
 
     solution: Solution
-    curvature: Curvature | None  # None if the kind of weights was not stated
+    deferred_curvature: Deferred[Curvature | None]
     training: TrainingData
     search_settings: SearchSettings
     entropy: float
     cautions: tuple[Caution, ...]  # about the solution
     data_warnings: tuple[str, ...]
     settings: Mapping[str, Any]  # the estimator's parameters that say how to read new data, and its random_state
-    fit_indices: pd.Series | str | None = None  # of a growth curve, or why it has none
+    deferred_indices: Deferred[pd.Series | str | None] = NO_INDICES
+
+    @property
+    def curvature(self) -> Curvature | None:
+        """None if the kind of weights was not stated."""
+        return self.deferred_curvature.get()
+
+    @property
+    def fit_indices(self) -> pd.Series | str | None:
+        """Those of a growth curve, or why it has none."""
+        return self.deferred_indices.get()
 
     @property
     def mixture(self) -> FittedMixture:

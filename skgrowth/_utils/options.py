@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
 
@@ -79,7 +80,14 @@ def optional(kind: Kind) -> Kind:
 def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
+    return _from_whole_number(random_state) if isinstance(random_state, int) else _drawn(random_state)
+
+
+def _drawn(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+_from_whole_number = lru_cache(_drawn)  # seeding a RandomState takes a twentieth of a small fit's time
 
 
 FLAG = instance("True or False", bool, np.bool_)

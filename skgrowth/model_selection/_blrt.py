@@ -13,11 +13,13 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.checkpoints import CheckpointStore
 from skgrowth._optimize.class_path import ClassPath, SearchSettings
-from skgrowth._optimize.search import ROUND, Search
+from skgrowth._optimize.search import Search
 from skgrowth._utils.workers import n_workers, run
 
 AUTO_DRAWS = 99
 AUTO_EXCEEDANCES = 10  # Besag and Clifford's h
+FEW_STARTS = 8
+FIRST_LOOK_GAIN = 0.005  # in the log-likelihood; a first look climbs until its steps gain less
 # In units of KernelPlan.cost. From here draws seldom wait for the GIL, so threads beat starting and feeding processes.
 WORK_FOR_A_THREAD = 1000
 
@@ -100,8 +102,14 @@ def exceeds(
     if observed <= 0:
         return True
     draw = Draw(null, alternative, panel, settings, seed)
-    if draw.statistic() + reach(null.parameterization, alternative) < observed:
-        return False
+    for n_starts, allowance in first_looks(null.parameterization, alternative):
+        if allowance < observed:
+            draw.larger.advance(n_starts)
+            if draw.statistic() + allowance < observed:
+                return False
+    draw.look_closely()
+    if not len(draw.larger.runs):  # a few starts often suffice to exceed a small statistic
+        draw.larger.advance(FEW_STARTS)
     steps = draw.larger.steps(draw.class_path.n_init(alternative))
     while draw.statistic() < observed or draw.confirmed_statistic() < observed:
         if next(steps, "done") == "done":
@@ -109,13 +117,14 @@ def exceeds(
     return True
 
 
-def reach(null: Parameterization, alternative: Parameterization) -> float:
-    """A generous bound on what a full search adds to the statistic of a first look; see doc/maxima.md."""
-    return 20.0 + alternative.tape.n_inputs - null.tape.n_inputs
+def first_looks(null: Parameterization, alternative: Parameterization) -> list[tuple[int, float]]:
+    """Numbers of starts, and a generous bound on what a full search adds to their statistic; see doc/maxima.md."""
+    allowance = 20.0 + alternative.tape.n_inputs - null.tape.n_inputs
+    return [(2, 2 * allowance), (FEW_STARTS, allowance)]
 
 
 class Draw:
-    """Data simulated from the null model, and a first look at both models on it."""
+    """Data simulated from the null model, a first fit of that model to them, and a search for the other."""
 
     def __init__(
         self,
@@ -128,8 +137,10 @@ class Draw:
         rng = np.random.default_rng([*seed, alternative.n_classes])
         simulated = null.simulate(panel.repeated(), rng)[0]
         simulated = simulated if null.model.gaussian.all() else simulated.merged()
+        self.settings = settings
+        rough = replace(settings, tol=max(settings.tol, FIRST_LOOK_GAIN / simulated.weights.sum()))
         self.class_path = ClassPath(
-            PackedPanel(null.model, simulated), alternative, settings, int(rng.integers(2**31)), 1.0
+            PackedPanel(null.model, simulated), alternative, rough, int(rng.integers(2**31)), 1.0
         )
         self.smaller = self.class_path.base
         self.confirmed = null.parameterization.n_classes == 1
@@ -137,7 +148,12 @@ class Draw:
             self.smaller = self.class_path.search(null.parameterization)
             self.smaller.start_from(null.internal[None])
         self.larger = self.class_path.search(alternative, self.smaller)
-        self.larger.advance(ROUND // 4)
+
+    def look_closely(self) -> None:
+        """From here on, climb to the tolerance that the data had."""
+        self.class_path.settings = self.settings
+        for search in {self.class_path.base, self.smaller, self.larger}:
+            search.tighten(self.settings.tol)
 
     def statistic(self) -> float:
         gain = self.larger.best_value() - max(_best(self.smaller), self.class_path.base.best_value())

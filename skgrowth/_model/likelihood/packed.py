@@ -107,6 +107,8 @@ class _Shard:
         found = []
         for subjects, builders, tape in self.sets:
             built = [build(n_classes, level) for build in builders]
-            term = built[0] if tape is None else self.kernels.Sum(built, tape)
+            term = (
+                built[0] if tape is None else self.kernels.Sum(built, tape, -(-len(self.panel) // self.kernels.lanes))
+            )
             found.append(self.kernels.Mixture(subjects, term, self.model.plan.cost(level)))
         return found

@@ -36,7 +36,7 @@ class DenseTerm:
 
 @dataclass(frozen=True)
 class InGroup:
-    """A group's term, which sees only the chunks of subjects that have some of that group."""
+    """A group's term, which sees only the blocks of subjects from the first of that group to the last."""
 
     term: Term
     group: int
@@ -47,11 +47,12 @@ class InGroup:
     def pack(self, packer: Packer) -> Builder:
         panel, lanes, size = packer.panel, packer.kernels.lanes, packer.kernels.lanes * packer.kernels.chunk
         members = np.flatnonzero(panel.group == self.group)
-        first, last = (members[[0, -1]] // size).tolist() if len(members) else (0, 0)
-        panel, n_blocks = panel.take(slice(first * size, (last + 1) * size)), -(-len(panel) // lanes)
+        first, last = members[[0, -1]].tolist() if len(members) else (0, 0)
+        start = first - first % size  # of a chunk
+        panel = panel.take(slice(start, last + 1))
         own = panel.visits.where(np.repeat(panel.group == self.group, panel.visits.counts))
         build = self.term.pack(replace(packer, panel=replace(panel, visits=own)))
-        return lambda n_classes, level: packer.kernels.Window(build(n_classes, level), first * size // lanes, n_blocks)
+        return lambda n_classes, level: build(n_classes, level).place(start // lanes, first // lanes)
 
 
 @dataclass(frozen=True)

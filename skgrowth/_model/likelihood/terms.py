@@ -40,6 +40,8 @@ class Packer:
         subject, encoded, columns = rows
         features = np.empty((len(subject), 0)) if encoded.features is None else encoded.features
         data = np.column_stack([*(np.broadcast_to(each, len(subject)) for each in encoded[:4]), columns, features])
+        if kernel == Kernel.CENSORED:  # those at a bound cost far more, so they go first, to share a block's rows
+            data = data[np.lexsort((data[:, 2] == 0, subject))]
         if group is not None and self.panel.group is not None:
             own = self.panel.group[subject] == group
             subject, data = subject[own], data[own]

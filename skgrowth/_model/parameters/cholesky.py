@@ -150,7 +150,10 @@ class FactorCovariance:
         for k, rows in enumerate(self.rows):
             if not rows:
                 continue
-            upper = np.asarray(np.linalg.qr((self.inverse_axes[k] @ roots[:, k]).swapaxes(1, 2), mode="r"))
+            # Without a little more on the diagonal, the column under a pivot of zero would be arbitrary.
+            root = (self.inverse_axes[k] @ roots[:, k]).swapaxes(1, 2)
+            ridge = 1e-7 * np.sqrt((root**2).sum(axis=1, keepdims=True) + 1e-10) * np.eye(len(rows))
+            upper = np.asarray(np.linalg.qr(np.concatenate([root, ridge], axis=1), mode="r"))
             lower = upper.swapaxes(1, 2) * np.where(np.diagonal(upper, axis1=1, axis2=2) < 0, -1, 1)[:, None, :]
             for i, elements in enumerate(rows):
                 row = lower[:, i]
