@@ -1,49 +1,59 @@
 """Build the Cython extensions. SKGROWTH_BOUNDSCHECK=1 builds them with bounds checks on."""
 
 import os
+import subprocess
+import sys
 import sysconfig
 from glob import glob
+from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 KERNELS = "skgrowth/_kernels"
-
-# One E-step source, compiled once per instruction set: doubles per vector, and compiler flags.
-INSTRUCTION_SETS = {"scalar": (1, [])}
 PLATFORM = sysconfig.get_platform()
-if not PLATFORM.startswith("win"):  # the vector builds need the vector types of GCC or Clang
-    INSTRUCTION_SETS["portable"] = (2, [])
-    if PLATFORM.endswith("x86_64"):
-        INSTRUCTION_SETS["avx2"] = (4, ["-mavx2", "-mfma"])
-        INSTRUCTION_SETS["avx512"] = (8, ["-mavx512f", "-mavx512dq", "-mfma"])
+FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-Wno-psabi"]
+WINDOWS_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
+
+# One E-step source is compiled once for each instruction set, with these flags.
+INSTRUCTION_SETS: dict[str, list[str]] = {"portable": []}
+if PLATFORM.endswith(("x86_64", "amd64")):
+    INSTRUCTION_SETS["avx2"] = ["-DLANES=4", "-mavx2", "-mfma"]
+    INSTRUCTION_SETS["avx512"] = ["-DLANES=8", "-mavx512f", "-mavx512dq", "-mfma"]
+# The kernels are specialised by inlining them with constant sizes.
+ALWAYS_INLINE = "-DCYTHON_INLINE=inline __attribute__((always_inline))"
 
 
-def extension(path: str, **options: object) -> Extension:
+def extension(path: str, *flags: str) -> Extension:
     shared = sorted(glob(f"{KERNELS}/*.h") + glob(f"{KERNELS}/*.pxi") + glob("skgrowth/*/*.pxd"))
-    return Extension(path.replace("/", "."), [f"{path}.pyx"], include_dirs=[KERNELS], depends=shared, **options)
+    name, sources = path.replace("/", "."), [f"{path}.pyx"]
+    return Extension(name, sources, include_dirs=[KERNELS], depends=shared, extra_compile_args=[*FLAGS, *flags])
 
 
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
-        if self.compiler.compiler_type != "msvc":
-            for module in self.extensions:
-                module.extra_compile_args += ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv"]
-                if any(name == "LANES" for name, _ in module.define_macros):
-                    # The kernels are specialised by inlining them with constant sizes.
-                    module.define_macros.append(("CYTHON_INLINE", "inline __attribute__((always_inline))"))
         self.parallel = os.cpu_count()
         super().build_extensions()
 
+    def build_extension(self, ext: Extension) -> None:
+        """The kernels need vector types, which Microsoft's compiler lacks. On Windows, Zig's copy of Clang builds them."""
+        if PLATFORM not in WINDOWS_TARGETS:
+            return super().build_extension(ext)
+        module = Path(self.get_ext_fullpath(ext.name))
+        module.parent.mkdir(parents=True, exist_ok=True)
+        python = Path(sys.base_prefix, "libs", f"python{sysconfig.get_config_var('py_version_nodot')}.lib")
+        compiler = [sys.executable, "-m", "ziglang", "cc", "-target", WINDOWS_TARGETS[PLATFORM], "-shared", "-s"]
+        includes = [f"-I{folder}" for folder in (*ext.include_dirs, *self.include_dirs)]
+        subprocess.run([*compiler, *ext.extra_compile_args, *includes, *ext.sources, python, "-o", module], check=True)
+        for import_library in module.parent.glob(f"{Path(ext.sources[0]).stem}*.lib"):
+            import_library.unlink()
+
 
 extensions = [
+    *(extension(f"{KERNELS}/estep_{name}", ALWAYS_INLINE, *flags) for name, flags in INSTRUCTION_SETS.items()),
     *(extension(f"{KERNELS}/{name}") for name in ("algebra", "likelihood", "packing")),
     extension("skgrowth/_autodiff/tape"),
-    *(
-        extension(f"{KERNELS}/estep_{name}", define_macros=[("LANES", str(lanes))], extra_compile_args=flags)
-        for name, (lanes, flags) in INSTRUCTION_SETS.items()
-    ),
     extension("skgrowth/_optimize/lbfgs"),
 ]
 checked = os.environ.get("SKGROWTH_BOUNDSCHECK") == "1"

@@ -1,4 +1,4 @@
-"""The E-step, two subjects at a time, on whatever vectors the target has."""
+"""The E-step for any processor, on the vectors of two lanes that all have: NEON on Arm, SSE2 on x86."""
 
 include "mixture.pxi"
 include "gaussian.pxi"

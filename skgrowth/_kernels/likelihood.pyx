@@ -23,7 +23,7 @@ cdef extern from *:
 
 def processor_runs():
     """Names of the instruction sets that this processor can run, fastest first."""
-    return (["avx512"] if HAS_AVX512 else []) + (["avx2"] if HAS_AVX2 else []) + ["portable", "scalar"]
+    return (["avx512"] if HAS_AVX512 else []) + (["avx2"] if HAS_AVX2 else []) + ["portable"]
 
 
 cdef class Likelihood:

@@ -5,27 +5,19 @@
 #include <math.h>
 #include <stdint.h>
 
-#ifdef __GNUC__
 #define INLINE static inline __attribute__((always_inline))
-#else
-#define INLINE static inline
-#endif
 
 /* exp() of anything smaller is returned as 0, which keeps slow subnormal numbers out of the sums. */
 #define EXP_FLOOR (-200.0)
 
-#if LANES == 1
-
-typedef double vec;
-
-INLINE vec splat(double x) { return x; }
-INLINE double lane(vec x, int index) { (void)index; return x; }
-INLINE vec where_less(vec a, vec b, vec yes, vec no) { return a < b ? yes : no; }
-INLINE vec exp_negative(vec x) { return x < EXP_FLOOR ? 0.0 : exp(x); }
-INLINE vec log_positive(vec x) { return log(x); }
-INLINE vec square_root(vec x) { return sqrt(x); }
-
+/* On a processor with two lanes, Clang keeps two vectors in flight if it is given four. GCC then spills them. */
+#ifndef LANES
+#ifdef __clang__
+#define LANES 4
 #else
+#define LANES 2
+#endif
+#endif
 
 #if LANES == 8
 #include <immintrin.h>
@@ -82,8 +74,6 @@ INLINE vec log_positive(vec x)
     vec series = low + z4 * (middle + z4 * (2.0 / 17 + z * (2.0 / 19)));
     return s * series + (e * 0.6931471805599453 + 0.0 * x); /* 0 * x hands a NaN or an infinity on as NaN */
 }
-
-#endif
 
 INLINE vec smaller(vec a, vec b) { return where_less(a, b, a, b); }
 INLINE vec larger(vec a, vec b) { return where_less(b, a, a, b); }

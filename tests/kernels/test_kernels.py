@@ -102,7 +102,7 @@ def assert_matches_scipy(model, panel, internal):
 
 
 def test_a_portable_build_always_exists():
-    assert "scalar" in instruction_sets()
+    assert "portable" in instruction_sets()
 
 
 @pytest.mark.parametrize("options", SHAPES, ids=str)
