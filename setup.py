@@ -37,7 +37,7 @@ class BuildExtensions(build_ext):
         super().build_extensions()
 
     def build_extension(self, ext: Extension) -> None:
-        """The kernels need vector types, which Microsoft's compiler lacks. On Windows, Zig's copy of Clang builds them."""
+        """On Windows, Zig's copy of Clang compiles: the kernels need vector types, which MSVC lacks."""
         if PLATFORM not in WINDOWS_TARGETS:
             return super().build_extension(ext)
         module = Path(self.get_ext_fullpath(ext.name))

@@ -5,7 +5,10 @@ Only the fit is timed, not starting the interpreter, loading the package or comp
 
 import subprocess
 import tempfile
+import timeit
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
 
@@ -66,6 +69,19 @@ def glmer(long: pd.DataFrame, repeats: int = 10) -> tuple[float, float]:
     )
     seconds, value = in_r("lme4", long, f"for (i in 1:{repeats}) fit <- f(n)", first=first)
     return seconds / repeats, value
+
+
+def glmm(long: pd.DataFrame, family: str, effects: str, exact: float, repeats: int = 7) -> tuple[float, float]:
+    """By ML, with the fewest nodes that bring the log-likelihood within 0.01 of `exact`, or else the most it has."""
+    import glmm
+
+    data, formula = {name: long[name].to_numpy() for name in long}, f"y ~ time + ({effects} | id)"
+    data["id"] = data["id"].astype(str)
+    for n_nodes in [1] if family == "gaussian" else range(1, 26, 2):
+        fit = partial(glmm.fit, data, formula, family, nagq=n_nodes, reml=False, satterthwaite=False)
+        if abs(fit().loglik - exact) < 0.01:
+            break
+    return median(timeit.repeat(fit, number=1, repeat=repeats)), fit().loglik
 
 
 def lavaan(long: pd.DataFrame, repeats: int = 10) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""How time and memory grow. Every line is measured in a process of its own, and memory is that process's peak.
+"""How time and memory grow. Memory is the peak of a process of its own; in `growth`, of what a study allocates.
 
     python benchmarks/scale.py [million] [growth] [limits] [interrupt]
 
@@ -16,6 +16,7 @@ import sys
 import tempfile
 import threading
 import time
+import tracemalloc
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -84,49 +85,75 @@ def logistic(y, rng):
     return 1 / (1 + np.exp((15 - y) / 4))
 
 
-# How to turn a Gaussian outcome into the family's, and the estimator's settings.
+def counts(y, rng):
+    return rng.poisson(np.exp(y / 10))
+
+
+def unchanged(y, rng):
+    return y
+
+
+FIXED, LINE = {"random_effects": []}, {"random_effects": ["intercept", "linear"]}
+# How to turn a Gaussian outcome into the family's, and the settings that differ from a random intercept alone.
 KINDS = {
-    "gaussian": (lambda y, rng: y, {}),
-    "ar1": (lambda y, rng: y, {"residual_correlation": "ar1"}),
-    "censored": (lambda y, rng: np.maximum(y, 10), {"family": families.CensoredNormal(floor=10)}),
-    "bernoulli": (lambda y, rng: rng.binomial(1, logistic(y, rng)), {"family": "bernoulli"}),
-    "binomial": (lambda y, rng: rng.binomial(9, logistic(y, rng)), {"family": families.Binomial(9)}),
-    "poisson": (lambda y, rng: rng.poisson(np.exp(y / 10)), {"family": "poisson"}),
-    "zip": (lambda y, rng: rng.poisson(np.exp(y / 10)) * rng.binomial(1, 0.8, len(y)), {"family": "zip"}),
-    "negative binomial": (
-        lambda y, rng: rng.poisson(rng.gamma(4, np.exp(y / 10) / 4)),
-        {"family": "negative_binomial"},
-    ),
-    "ordinal": (lambda y, rng: np.digitize(y + rng.logistic(size=len(y)), [11, 15, 19]), {"family": "ordinal"}),
-    "beta": (lambda y, rng: logistic(y, rng), {"family": "beta"}),
+    "Gaussian": (unchanged, LINE),
+    "AR(1)": (unchanged, {"residual_correlation": "ar1"}),
+    "Ornstein-Uhlenbeck": (unchanged, {"residual_correlation": "ou"}),
+    "Brownian": (unchanged, {"residual_correlation": "brownian"}),
+    "exponential": (unchanged, {"basis": sg.basis.Exponential()}),
+    "two outcomes": (unchanged, {"outcome": {"y": "y", "z": "z"}}),
+    "distal outcome": (unchanged, {"distal_outcomes": ["later"]}),
     "latent process": (lambda y, rng: np.exp(y / 10), {"family": families.LatentProcess()}),
-    "poisson, random intercept": (lambda y, rng: rng.poisson(np.exp(y / 10)), {"family": "poisson", "random": True}),
+    "censored": (lambda y, rng: np.maximum(y, 10), {"family": families.CensoredNormal(floor=10)}),
+    "Bernoulli": (lambda y, rng: rng.binomial(1, logistic(y, rng)), {"family": "bernoulli"}),
+    "ordinal": (lambda y, rng: np.digitize(y + rng.logistic(size=len(y)), [11, 15, 19]), {"family": "ordinal"}),
+    "Poisson": (counts, {"family": "poisson"}),
+    "Poisson, random line": (counts, {"family": "poisson", **LINE}),
+    "zero-inflated, GBTM": (lambda y, rng: counts(y, rng) * rng.binomial(1, 0.8, len(y)), {"family": "zip", **FIXED}),
+    "negative binomial, GBTM": (
+        lambda y, rng: rng.poisson(rng.gamma(4, np.exp(y / 10) / 4)),
+        {"family": "negative_binomial", **FIXED},
+    ),
+    "beta, GBTM": (logistic, {"family": "beta", **FIXED}),
 }
 
 
-def whole_study(kind: str, n: int, n_waves: int) -> tuple[float, float]:
-    """From a long table on individual times to a fit, its errors and its predictions."""
-    wide, (change, settings) = cohort(n, n_waves, coefficients=CURVES[:2], time_jitter=0.04), KINDS[kind]
+def whole_study(kind: str, n: int = 1000, n_waves: int = 12, n_groups: int = 1) -> tuple[float, float]:
+    """From a long table on individual times to a fit, its errors and its predictions: seconds, and MB allocated."""
+    wide = cohort(n, n_waves, coefficients=CURVES[:2], time_jitter=0.4 / n_waves)
     y, times = (wide.filter(like=stem).to_numpy() for stem in ("y_", "time_"))
-    seen = ~np.isnan(y)
-    long = pd.DataFrame({"id": seen.nonzero()[0], "time": times[seen], "y": change(y[seen], np.random.default_rng(0))})
-    random = ["intercept"] if settings.pop("random", False) or kind in ("gaussian", "latent process") else []
-    model = sg.LGMMClassifier(2, outcome="y", time_columns="time", random_effects=random, random_state=0, **settings)
+    (change, settings), seen, rng = KINDS[kind], ~np.isnan(y), np.random.default_rng(0)
+    subject = seen.nonzero()[0]
+    columns = {"id": subject, "time": times[seen], "y": change(y[seen], rng), "site": subject % n_groups}
+    columns |= {"z": rng.normal(y[seen]), "later": rng.normal(y[:, 0])[subject]}
+    settings = {"outcome": "y", "random_effects": ["intercept"], "group": "site" if n_groups > 1 else None} | settings
+    model, long = sg.LGMMClassifier(2, time_columns="time", random_state=0, **settings), pd.DataFrame(columns)
 
     def study() -> None:
         X = sg.to_wide(long, id="id", time="time", outcome="y")
         model.fit(X).parameters(), model.transform(X), model.predict_trajectory(X)
 
-    return timed(study)[0], peak()
+    seconds = timed(study)[0]
+    model.set_params(n_init=4)
+    tracemalloc.start()
+    study()
+    allocated = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return seconds, allocated
 
 
 def growth() -> None:
-    sizes = {"25,000 x 10": (25_000, 10), "100,000 x 10": (100_000, 10), "25,000 x 40": (25_000, 40)}
+    """What ten times the subjects, visits or groups cost, from 1,000 subjects with 12 visits."""
+    whole_study("Gaussian", 100)
     for kind in KINDS:
-        found = {
-            name: apart(whole_study, kind, *size) for name, size in sizes.items() if kind != "ar1" or size[1] == 10
+        base = np.array(whole_study(kind))
+        ratios = {
+            "subjects": whole_study(kind, n=10_000) / base,
+            "visits": whole_study(kind, n_waves=120) / base,
+            "groups": np.divide(whole_study(kind, n_groups=20), whole_study(kind, n_groups=2)),
         }
-        print(f"{kind}: " + "; ".join(f"{name} {s:.1f} s, {mb:.0f} MB" for name, (s, mb) in found.items()), flush=True)
+        found = "; ".join(f"{name} {time:.1f}x and {memory:.1f}x" for name, (time, memory) in ratios.items())
+        print(f"{kind}: {base[0]:.2f} s and {base[1]:.0f} MB; {found}", flush=True)
 
 
 def at_limit(name: str) -> str:
@@ -136,7 +163,11 @@ def at_limit(name: str) -> str:
     model, X = {
         "100 classes": lambda: (sg.LGMMClassifier(100, **brief), cohort(2000)),
         "10,000 waves": lambda: (sg.LGMMClassifier(2, **brief), cohort(200, 10_000)),
-        "100 waves with AR(1)": lambda: (sg.LGMMClassifier(2, residual_correlation="ar1", **brief), cohort(500, 100)),
+        "10,000 waves with AR(1)": lambda: (
+            sg.LGMMClassifier(2, residual_correlation="ar1", **brief),
+            cohort(200, 10_000),
+        ),
+        "100 waves with lags": lambda: (sg.LGMMClassifier(2, lagged="own", **brief), cohort(500, 100)),
         "2,583 parameters, 40 unstructured waves": lambda: (
             sg.UnstructuredMixture(3, class_specific=["covariances"], **brief),
             cohort(2000, 40),
@@ -146,13 +177,13 @@ def at_limit(name: str) -> str:
             rng.binomial(1, logistic(cohort(100, dropout=0), rng)),
         ),
     }[name]()
-    return f"{timed(lambda: model.fit(X))[0]:.1f} s, {peak():.0f} MB"
+    return f"{timed(lambda: model.fit(X).parameters())[0]:.1f} s, {peak():.0f} MB"
 
 
 def limits() -> None:
     """One start of 20 iterations, with its errors, in 4 GB of address space and ten minutes."""
-    names = "100 classes", "10,000 waves", "100 waves with AR(1)", "2,583 parameters, 40 unstructured waves"
-    for name in (*names, "83,521 nodes"):
+    names = "100 classes", "10,000 waves", "10,000 waves with AR(1)", "100 waves with lags"
+    for name in (*names, "2,583 parameters, 40 unstructured waves", "83,521 nodes"):
         print(f"{name}: {apart(at_limit, name)}", flush=True)
 
 

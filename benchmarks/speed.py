@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [part ...] [--autotraj FOLDER] [--lsay CSV] [--toronto CSV] [--cambridge CSV]
 
-The parts are flexmix, lcmm, autotraj, lme4, lavaan, unstructured, pass, parallel, lsay and errors.
-flexmix, lcmm, lme4 and lavaan need R with those packages. Run it on an idle machine.
+The parts are flexmix, lcmm, autotraj, lme4, glmm, lavaan, unstructured, pass, parallel, lsay and errors.
+flexmix, lcmm, lme4 and lavaan need R with those packages, and glmm the PyPI package. Run it on an idle machine.
 """
 
 import os
@@ -25,8 +25,6 @@ from joblib.externals.loky import get_reusable_executor
 from sklearn.mixture import GaussianMixture
 
 import skgrowth as sg
-from skgrowth._estimators.base import model_settings
-from skgrowth._estimators.training import Training
 from skgrowth._kernels import estep, instruction_sets
 from skgrowth._model.likelihood.packed import PackedPanel
 
@@ -55,7 +53,7 @@ def versus(name: str, peer: tuple[float, float], estimator: type, long: pd.DataF
     X, columns = cohorts.wide(long)
     for n_init in ("auto", peers.STARTS) if args else ("auto",):
         models = [estimator(*args, **columns, **settings, n_init=n_init, random_state=seed) for seed in range(10)]
-        ours = np.median([seconds(lambda model=model: model.fit(X)) for model in models])
+        ours = np.median([seconds(lambda model=model: model.fit(X).parameters()) for model in models])
         report(f"{name}, against n_init={n_init}", peer, ours, min(model.log_likelihood_ for model in models))
 
 
@@ -92,6 +90,26 @@ def against_autotraj(options: argparse.Namespace) -> None:
 def against_lme4(_: argparse.Namespace) -> None:
     long, settings = cohorts.wheeze(), {"family": "bernoulli", "random_effects": ["intercept"]}
     versus("wheeze, a random intercept: glmer", peers.glmer(long), sg.LatentGrowthCurve, long, **settings)
+
+
+def against_glmm(options: argparse.Namespace) -> None:
+    """Gaussian and other curves of one class, with errors."""
+    simulated = sg.datasets.make_trajectories(20_000, dropout=0.1, random_state=0)[0].rename_axis("id")
+    large = simulated.set_axis(range(6), axis="columns").reset_index().melt("id", var_name="time", value_name="y")
+    cases = {
+        "wages": (cohorts.wages(), "gaussian", "time"),
+        "20,000 simulated": (large.dropna().astype({"time": float}), "gaussian", "time"),
+        "wheeze, a random intercept": (cohorts.wheeze(), "binomial", "1"),
+        "union membership, a random line": (cohorts.unions(), "binomial", "time"),
+    }
+    if options.toronto:
+        cases["Toronto, a random line"] = cohorts.from_file(options.toronto, "offences", 0), "poisson", "time"
+    for name, (long, family, effects) in cases.items():
+        settings = {"family": family.replace("binomial", "bernoulli")}
+        settings |= {"random_effects": ["intercept"]} if effects == "1" else {}
+        X, columns = cohorts.wide(long)
+        peer = peers.glmm(long, family, effects, sg.LatentGrowthCurve(**columns, **settings).fit(X).log_likelihood_)
+        versus(f"{name}: glmm", peer, sg.LatentGrowthCurve, long, **settings)
 
 
 def against_lavaan(_: argparse.Namespace) -> None:
@@ -174,12 +192,9 @@ def lsay(options: argparse.Namespace) -> None:
 
 
 def errors(options: argparse.Namespace) -> None:
-    """A fit includes the work for its errors, so that is timed again on its own."""
     if options.lsay:
         model, X = sg.LGMMClassifier(4, **LSAY, random_state=0), pd.read_csv(options.lsay)
-        whole, training = seconds(lambda: model.fit(X)), Training.read(model_settings(model), X, None, None)
-        own = seconds(lambda: training.results(model.fit_results_.solution))
-        print(f"LSAY, 4 classes: fit {whole:.3f} s; robust errors {own:.3f} s")
+        print(f"LSAY, 4 classes: fit {seconds(lambda: model.fit(X)):.3f} s; errors {seconds(model.parameters):.3f} s")
 
 
 PARTS = {
@@ -187,6 +202,7 @@ PARTS = {
     "lcmm": against_lcmm,
     "autotraj": against_autotraj,
     "lme4": against_lme4,
+    "glmm": against_glmm,
     "lavaan": against_lavaan,
     "unstructured": against_gaussian_mixture,
     "pass": one_pass,

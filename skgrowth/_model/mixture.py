@@ -14,7 +14,7 @@ from skgrowth._model.components.regressions import transfer
 from skgrowth._model.design_matrix import predictable
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Inputs, Parts
+from skgrowth._model.moments import Inputs, Parts, small_product
 from skgrowth._model.parameters.parameter import Boundary, Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.process import Process
@@ -47,7 +47,7 @@ class RandomEffectPosterior:
         return coefficients
 
     def covariance(self) -> Floats:
-        return self.parts.psi - self.parts.psi @ self.weight @ self.parts.psi
+        return self.parts.psi - small_product(small_product(self.parts.psi, self.weight), self.parts.psi)
 
     def given(self, parts: Parts) -> tuple[Floats, Floats]:
         """The mean and variance of some rows, with the random effects at their posterior."""
@@ -73,14 +73,14 @@ class FittedMixture:
 
     def priors(self, membership: Floats) -> Floats:
         """(subjects, classes), from the membership covariates alone."""
-        logits = self.model.scaling.membership.with_constant(membership) @ self.internal[:, self.model.layout.logits].T
-        return softmax(logits, axis=1)
+        logits = self.internal[:, self.model.layout.logits] @ self.model.scaling.membership.with_constant(membership).T
+        return softmax(logits, axis=0).T  # numpy is slow to reduce a short last axis
 
     def shares(self, panel: Panel) -> Floats:
         """The subjects' mean prior."""
         if not panel.membership.shape[1]:
             return self.priors(panel.membership[:1])[0]
-        return np.average(self.priors(panel.membership), axis=0, weights=panel.weights)
+        return panel.weights @ self.priors(panel.membership) / panel.weights.sum()
 
     def sample_shares(self, panel: Panel) -> Floats:
         """The shares among the panel's subjects: with delayed entry, given that each lived to enter."""

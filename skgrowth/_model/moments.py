@@ -21,6 +21,8 @@ from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import counted
 from skgrowth.basis._base import between_waves, within_waves
 
+MANY_MATRICES = 10_000  # numbers in a stack of them, from which einsum gains by planning its work
+
 
 class Inputs(NamedTuple):
     """Each has a row for every subject, or one for all. Gaps are filled."""
@@ -72,7 +74,9 @@ class Parts(NamedTuple):
         return self.offset + (self.columns @ coefficients[..., None])[..., 0]
 
     def variance(self, psi: Floats | None = None) -> Floats:
-        return ((self.loadings @ (self.psi if psi is None else psi)) * self.loadings).sum(axis=-1) + self.variances
+        psi, loadings = self.psi if psi is None else psi, self.loadings
+        between = np.einsum("...ti,...ij,...tj->...t", loadings, psi, loadings, optimize=psi.size > MANY_MATRICES)
+        return between + self.variances
 
     def noise(self, waves: Integers | None = None) -> Floats:
         """The covariance of e, among some waves or all."""
@@ -82,6 +86,11 @@ class Parts(NamedTuple):
     def covariance(self, waves: Integers | None = None) -> Floats:
         loadings = self.loadings if waves is None else self.loadings[..., waves, :]
         return loadings @ self.psi @ loadings.swapaxes(-1, -2) + self.noise(waves)
+
+
+def small_product(left: Floats, right: Floats) -> Floats:
+    """left @ right. numpy's own calls BLAS for each pair, even where one matrix serves a whole stack."""
+    return np.einsum("...ij,...jk->...ik", left, right, optimize=max(left.size, right.size) > MANY_MATRICES)
 
 
 def submatrix(matrix: Floats, waves: Integers) -> Floats:

@@ -35,7 +35,7 @@ class CheckpointStore:
     def run(
         self, function: Callable[..., Any], tasks: Mapping[Any, tuple[Any, ...]], n_jobs: int | None, data: list[Any]
     ) -> Iterator[Any]:
-        """`_workers.run`, for the named tasks whose results are not kept yet."""
+        """`workers.run`, for the named tasks whose results are not kept yet."""
         kept = {name: self.get(name) for name in tasks}
         new = [arguments for name, arguments in tasks.items() if kept[name] is None]
         results = run(function, new, n_jobs if new else 1, data)

@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from skgrowth._data.panel import patterns_of
-from skgrowth._model.mixture import WORKING_CELLS, precisions
+from skgrowth._data.visits import GRID_CELLS
+from skgrowth._model.mixture import precisions
+from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.typing import Booleans, Floats
 
-MOST_STEPS = 200
+MOST_STEPS, MOST_EM_STEPS = 200, 500
+SLOW_NEWTON = 300  # parameters; with more, cheap EM steps do most of the climbing
 SINGULAR = 1e7  # a precision; the information holds its square, and has no digits left
 
 
@@ -37,7 +40,7 @@ class Saturated:
     covariance: Floats  # zero where it is not identified
     together: Booleans  # the pairs of waves that some subject attended
     n_moments: int
-    excess: float  # as in Curvature
+    excess: Deferred[float]  # as in Curvature
 
 
 def fit_saturated(y: Floats, covariates: Floats, weights: Floats, sampling_weights: bool = False) -> Saturated:
@@ -48,23 +51,32 @@ def fit_saturated(y: Floats, covariates: Floats, weights: Floats, sampling_weigh
     except np.linalg.LinAlgError:
         raise NoMaximumError from None
     means = problem.x @ point.coefficients
-    (s, t), outer = problem.pairs, np.zeros(observed.shape)
-    size = 1 + WORKING_CELLS // (len(observed) + y.shape[1] ** 2)
-    for rows in (slice(first, first + size) for first in range(0, len(y), size)):
-        precision = point.precision[problem.members[rows]]
-        solved = np.einsum("nst,nt->ns", precision, np.nan_to_num(y[rows] - means[rows]))
-        by_mean = (problem.x[rows, :, None] * solved[:, None]).reshape(len(solved), -1)
-        scores = np.hstack([by_mean, (solved[:, s] * solved[:, t] - precision[:, s, t]) * problem.halves])
-        scores = scores @ problem.directions
-        outer += scores.T * weights[rows] ** (1 + sampling_weights) @ scores
-    trace = float(np.trace(np.linalg.solve(observed, outer)))
+
+    def excess() -> float:
+        (s, t), outer = problem.pairs, np.zeros((len(problem.directions),) * 2)
+        size = 1 + GRID_CELLS // (len(observed) + y.shape[1] ** 2)
+        for rows in (slice(first, first + size) for first in range(0, len(y), size)):
+            precision = point.precision[problem.members[rows]]
+            solved = np.einsum("nst,nt->ns", precision, np.nan_to_num(y[rows] - means[rows]))
+            by_mean = (problem.x[rows, :, None] * solved[:, None]).reshape(len(solved), -1)
+            scores = np.hstack([by_mean, (solved[:, s] * solved[:, t] - precision[:, s, t]) * problem.halves])
+            scores *= weights[rows, None] ** (1.0 if sampling_weights else 0.5)
+            outer += scores.T @ scores
+        return float(np.trace(np.linalg.solve(observed, problem.directions.T @ outer @ problem.directions))) - len(
+            observed
+        )
+
     together = problem.together
-    return Saturated(point.value, means, point.covariance * together, together, len(observed), trace - len(observed))
+    return Saturated(point.value, means, point.covariance * together, together, len(observed), Deferred(excess))
 
 
 def _maximum(problem: "_Problem", tolerance: float) -> tuple[_Point, Floats]:
     """And the information there."""
     point = problem.start()
+    for _ in range(MOST_EM_STEPS if len(problem.directions) > SLOW_NEWTON else 0):
+        before, point = point, problem.em_step(point) or point
+        if point.value - before.value < tolerance / 100 or point.precision.max() > SINGULAR:
+            break
     for _ in range(MOST_STEPS):
         gradient = problem.gradient(point)
         observed, expected = problem.information(point)
@@ -129,6 +141,14 @@ class _Problem:
             if point and point.precision.max() < SINGULAR:
                 return point
         raise NoMaximumError
+
+    def em_step(self, point: _Point) -> _Point | None:
+        """The gradient, scaled by the inverse of the information that data without gaps would have."""
+        covariance, xx = point.covariance, self.xx.sum(axis=0)
+        slope = point.squares.sum(axis=0) - np.tensordot(self.counts, point.precision, 1)
+        shift = np.linalg.lstsq(xx, point.pulls.sum(axis=0) @ covariance)[0]
+        change = (covariance @ slope @ covariance - shift.T @ xx @ shift) / self.counts.sum()
+        return self.at(point.coefficients + shift, covariance + change)
 
     def _products(self, coefficients: Floats) -> tuple[Floats, Floats]:
         """Each pattern's sums of x r' and r r', right for the waves that it has."""

@@ -28,7 +28,7 @@ def fit_indices(solution: Solution, curvature: Curvature, panel: Panel, sampled:
     plain |= {**_rmsea_inference(chi2, df, n), "ifi": (baseline_chi2 - chi2) / (baseline_chi2 - df)}
 
     # Yuan and Bentler's scaling, from the difference in the traces of inv(information) times the scores' products.
-    excess = sum(fit.saturated.excess for fit in fits)
+    excess = sum(fit.saturated.excess.get() for fit in fits)
     scaling = 1 + (excess - curvature.excess) / df if df > 0 else np.nan
     scaling = scaling if scaling > 0 else np.nan
     baseline_scaling = 1 + (excess - baseline_excess) / max(baseline_df, 1)

@@ -1,7 +1,7 @@
 """One typed result, which every analysis of a fit reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -49,6 +49,7 @@ class FitResults:
     data_warnings: tuple[str, ...]
     settings: Mapping[str, Any]  # the estimator's parameters that say how to read new data, and its random_state
     deferred_indices: Deferred[pd.Series | str | None] = NO_INDICES
+    remembered: tuple[Table, pd.DataFrame, Panel] | None = None  # a table, and what `subjects` makes of it
 
     @property
     def curvature(self) -> Curvature | None:
@@ -98,8 +99,14 @@ class FitResults:
 
     def subjects(self, X: Table, *, training: bool = False) -> tuple[pd.DataFrame, Panel]:
         """X with the weights and known classes of the fit. Other data will do if there were none, unless `training`."""
+        if self.remembered and self.remembered[0] is X:
+            return self.remembered[1:]
         frame, panel = self.read(X)
         return frame, self.training.restored(panel, required=training)
+
+    def remembering(self, X: Table) -> "FitResults":
+        """For many analyses of the training data, which must not change meanwhile: they are read only once."""
+        return replace(self, remembered=(X, *self.subjects(X, training=True)))
 
     def declared_codes(self, frame: pd.DataFrame, labels: list[str]) -> dict[str, list[Any]]:
         return declared_codes(frame, labels, self.settings["missing_values"])

@@ -7,10 +7,13 @@ worker plugin stays with the scheduler, which also gives it to workers that join
 import io
 import pickle
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, partial
+from math import ceil
+from operator import length_hint
 from typing import Any
 from uuid import uuid4
 
@@ -18,6 +21,9 @@ import joblib
 from sklearn.utils import parallel
 
 from skgrowth._utils.threads import Watch
+
+STARTING_SECONDS = 2.0  # that new processes take to import skgrowth, and then some
+MANY_SUBJECTS = 20_000  # with these, one task is too long to spend on finding out whether processes pay
 
 _job: ContextVar["Job | None"] = ContextVar("job", default=None)
 
@@ -54,11 +60,15 @@ def run(
     function: Callable[..., Any],
     tasks: Iterable[tuple[Any, ...]],
     n_jobs: int | None,
-    data: Sequence[object] = (),
+    data: Sequence[Sized] = (),
     *,
     threads: bool = False,
+    n_left: Callable[[], float] | None = None,
 ) -> Iterator[Any]:
-    """The function's result for each task's arguments, in order. `data` are the large objects found among them."""
+    """The function's result for each task's arguments, in order. `data` are the large objects found among them.
+
+    Tasks that are made as the results come in need `n_left`, which guesses how many are still to come.
+    """
     # joblib gets the count, as for threads it would ignore a parallel_config's n_jobs.
     count = n_workers(n_jobs)
     if count == 1:
@@ -66,6 +76,11 @@ def run(
         return
     current = _job.get()
     with nullcontext(current) if current else Job() as job, Watch() as watch:
+        if not threads and job.client is None and sum(map(len, data)) < MANY_SUBJECTS:
+            tasks = iter(tasks if n_left else list(tasks))
+            n_left = n_left or partial(length_hint, tasks)
+            if not (yield from _until_processes_pay(function, tasks, n_left, count)):
+                return
         calls: Iterable[tuple[Any, ...]] = ((function, *arguments) for arguments in tasks)
         call: Callable[..., Any] = watch.call
         if job.client is not None:
@@ -80,6 +95,19 @@ def run(
         except ValueError:  # a backend, such as multiprocessing, that can only return all results at once
             runner = library.Parallel(count, prefer=prefer, batch_size=batch_size)
         yield from runner(library.delayed(call)(*each) for each in calls)
+
+
+def _until_processes_pay(
+    function: Callable[..., Any], tasks: Iterator[tuple[Any, ...]], n_left: Callable[[], float], count: int
+) -> Generator[Any, None, bool]:
+    """Do the tasks here, until they show that `count` processes would win back their start. Return whether they do."""
+    began = time.perf_counter()
+    for n_done, arguments in enumerate(tasks, start=1):
+        yield function(*arguments)
+        seconds_each, left = (time.perf_counter() - began) / n_done, n_left()
+        if seconds_each * (left - ceil(left / count)) > STARTING_SECONDS:
+            return True
+    return False
 
 
 class Job:

@@ -94,12 +94,6 @@ class Distribution(ABC):
         """Draws as a user's data would hold them."""
         return values
 
-    def at_most(self, values: Floats) -> Floats:
-        """The greatest possible value up to each of these, which lie within the support."""
-        if self.levels is not None:
-            return self.levels[np.searchsorted(self.levels, values, side="right") - 1]
-        return np.floor(values) if self.measure == "mass" else values
-
     @abstractmethod
     def moments(self, latent: Latent) -> tuple[Floats, Floats]:
         """The outcome's mean and variance."""

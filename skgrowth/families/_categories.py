@@ -179,8 +179,9 @@ class _Ordinal(Conditional):
         return self.levels[0] + mean, np.maximum(above @ np.diff(scores**2) - mean**2, 0)
 
     def cdf_at(self, values: Floats, eta: Floats, latent: Latent) -> Floats:
-        own = np.searchsorted(self.levels, values, side="right")[..., None] - 1 == np.arange(len(self.levels) - 1)
-        return 1 - (self.above(eta, latent) * own).sum(axis=-1)
+        own = np.searchsorted(self.levels, values, side="right")[..., None] - 2 == np.arange(len(self.levels) - 2)
+        threshold = np.where(values < self.levels[-1], np.einsum("...j,...j", latent.auxiliaries, own), np.inf)
+        return expit(threshold - eta)
 
     def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
         return self.levels[(rng.uniform(size=(*latent.mean.shape, 1)) < self.above(latent.mean, latent)).sum(axis=-1)]

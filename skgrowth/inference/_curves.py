@@ -13,8 +13,9 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import PROBABILITY, Errors
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.typing import Floats, Integers, Table
-from skgrowth.families._base import Distribution, Latent
+from skgrowth.families._base import Latent
 from skgrowth.families._latent import Link
+from skgrowth.inference._quantiles import mixture_quantile
 
 
 def class_curves(
@@ -142,8 +143,8 @@ def forecast(
     likeliest = (weights @ fit.parameterization.margin(outcome)).argmax(axis=1)
     columns = {
         "estimate": (weights * family.moments(known)[0]).sum(axis=1),
-        "lower": _quantile(alpha / 2, family, weights, uncertain),
-        "upper": _quantile(1 - alpha / 2, family, weights, uncertain),
+        "lower": mixture_quantile(alpha / 2, family, weights, uncertain),
+        "upper": mixture_quantile(1 - alpha / 2, family, weights, uncertain),
         "extrapolated": _outside(at, fit.solution.follow_up[process.name][likeliest]),
     }
     index = [frame.index.to_flat_index()[subject], at]
@@ -179,23 +180,6 @@ def _picked(latent: Latent, subject: Integers, column: Integers) -> Latent:
     shape, count = latent.mean.shape, latent.auxiliaries.shape[-1]
     arrays = (np.broadcast_to(each, (*shape, count) if each is latent.auxiliaries else shape) for each in latent)
     return Latent(*(each[subject, :, column] for each in arrays))
-
-
-def _quantile(level: float, family: Distribution, weights: Floats, latent: Latent) -> Floats:
-    """Of a mixture over the classes, by bisection within Chebyshev's bounds."""
-    unknown = np.isnan(latent.variance).any(axis=1)
-    latent = latent._replace(variance=np.nan_to_num(latent.variance))
-    means, variances = family.moments(latent)
-    centre = (weights * means).sum(axis=1)
-    reach = np.sqrt((weights * (variances + (means - centre[:, None]) ** 2)).sum(axis=1) / min(level, 1 - level))
-    low, high = np.clip([centre - reach, centre + reach], *family.support)
-    for _ in range(60):
-        middle = (low + high) / 2
-        below = (weights * family.cdf(family.at_most(middle)[:, None], latent)).sum(axis=1) < level
-        low, high = np.where(below, middle, low), np.where(below, high, middle)
-        if np.array_equal(family.at_most(low), family.at_most(high)):
-            break
-    return np.where(unknown, np.nan, family.at_most(high))
 
 
 def level_probabilities(

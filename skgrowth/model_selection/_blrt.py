@@ -40,6 +40,12 @@ class Test:
         return len(self.exceeded) == self.most_draws or sum(self.exceeded) == self.stop_at
 
     @property
+    def likely_draws_left(self) -> float:
+        n_drawn, n_exceeded = len(self.exceeded), sum(self.exceeded)
+        until_stopped = (self.stop_at - n_exceeded) * (n_drawn + 2) / (n_exceeded + 1) if self.stop_at else np.inf
+        return min(self.most_draws - n_drawn, until_stopped)
+
+    @property
     def next_name(self) -> tuple[str, int, int]:
         return "draw", self.alternative.n_classes, len(self.exceeded)
 
@@ -73,13 +79,16 @@ def run_tests(
                     dispatched.append(test)
                     yield test.null, test.alternative, test.statistic, merged, single, (seed, number)
 
+    def n_left() -> float:
+        return sum(test.likely_draws_left for test in tests)
+
     for test in tests:
         while not test.decided and checkpoints.get(test.next_name) is not None:
             record(test, checkpoints.get(test.next_name))
     plan = tests[0].null.model.plan
     work = float(merged.weights.sum()) * plan.cost(plan.level)
     threads, done = work >= WORK_FOR_A_THREAD * n_workers(settings.n_jobs), [len(test.exceeded) for test in tests]
-    for outcome in run(exceeds, draws(done), settings.n_jobs, [merged], threads=threads):
+    for outcome in run(exceeds, draws(done), settings.n_jobs, [merged], threads=threads, n_left=n_left):
         test = dispatched.popleft()
         if not test.decided:  # workers may have run ahead
             record(test, outcome)

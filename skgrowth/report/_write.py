@@ -118,7 +118,8 @@ def write_report(
     with warnings.catch_warnings():
         for category in (ConvergenceWarning, DataWarning, IdentificationWarning, SolutionWarning):
             warnings.simplefilter("ignore", category)  # the page lists the fits' cautions
-        frame, panel = fit.subjects(X, training=True)
+        fit = fit.remembering(X)
+        frame, panel = fit.subjects(X)
         analysis = Analysis(fit, X, frame, panel, Disclosure.read(fit, X, fewest), fit.errors(errors), alpha)
         if panel.known is not None:
             raise ValueError(
@@ -128,7 +129,10 @@ def write_report(
         curve = GrowthCurve.fit(enumeration, analysis)
         models: dict[str, Fitted] = {} if curve.is_enumerated else {GROWTH_CURVE: curve.model}
         models |= {name: enumeration, **alternatives}
-        fits = [(other, disclosure_of(results_of(model), X, fewest)) for other, model in each_fit(models)]
+        others = [(other, results_of(model)) for other, model in each_fit(models)]
+        fits = [
+            (other, disclosure_of(fit if each.solution is fit.solution else each, X, fewest)) for other, each in others
+        ]
         tables = _tables(analysis, enumeration, curve, describe)
         tables["comparison"], tables["shapes"] = _model_tables.comparison(models, [each for _, each in fits])
         page = render(
