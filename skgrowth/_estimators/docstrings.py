@@ -38,8 +38,9 @@ _PARTS = {
         The degree of a polynomial mean curve, from 0 to 6, for all classes or for each.
     basis : object from skgrowth.basis, or a list of them, optional
         Another shape, for all classes or for each.
-    residual_correlation : {"ar1", "same_wave"}, optional
-        Residuals correlate over time, less with every step; or those of different outcomes do at the same wave.
+    residual_correlation : {"ar1", "ou", "brownian", "same_wave"}, optional
+        With "ar1", residuals correlate over time, less with every step. "ou" adds such a process to the independent
+        residuals, and "brownian" a random walk. With "same_wave", those of different outcomes correlate at each wave.
     lagged : {"own", "cross"}, optional
         An autoregressive latent trajectory model: each wave depends on the outcome's own last wave, or on that of every
         outcome. The first wave becomes a factor of its own, ``initial``.

@@ -33,9 +33,9 @@ class GBTMRegressor(parameters.Curves, parameters.Classes, RegressorMixin, Traje
     {classes}
     class_specific : list of str, optional
         What differs between classes besides the mean curve: "residual_variances", "growth_effects",
-        "time_varying_effects", "shape", "regressions", "lagged_effects", "residual_correlations", "zero_inflation",
-        "dispersion", "thresholds", "dropout_effects", "dropout_waves", "event_effects", or one parameter's name. By
-        default nothing.
+        "time_varying_effects", "shape", "regressions", "lagged_effects", "residual_correlations", "serial_variances",
+        "serial_rates", "zero_inflation", "dispersion", "thresholds", "dropout_effects", "dropout_waves",
+        "event_effects", or one parameter's name. By default nothing.
     {data}
     {curves}
     {constraints}

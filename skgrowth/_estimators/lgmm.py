@@ -26,8 +26,9 @@ class LGMMClassifier(parameters.RandomEffects, parameters.Curves, parameters.Cla
     class_specific : list of str, optional
         What differs between classes besides the mean curve: "factor_variances", "factor_covariances", "factor_scale"
         (proportional covariance matrices), "residual_variances", "growth_effects", "time_varying_effects", "shape",
-        "regressions", "lagged_effects", "residual_correlations", "zero_inflation", "dispersion", "thresholds",
-        "dropout_effects", "dropout_waves", "event_effects", or one parameter's name. By default nothing.
+        "regressions", "lagged_effects", "residual_correlations", "serial_variances", "serial_rates", "zero_inflation",
+        "dispersion", "thresholds", "dropout_effects", "dropout_waves", "event_effects", or one parameter's name. By
+        default nothing.
     {data}
     {curves}
     {random}

@@ -10,7 +10,8 @@ import numpy as np
 cdef extern from *:
     """
     #if defined(__x86_64__) && defined(__GNUC__)
-    #define CPU_HAS(feature) (__builtin_cpu_supports(feature) != 0)
+    /* A library on Windows does not look at the processor as it loads. */
+    #define CPU_HAS(feature) (__builtin_cpu_init(), __builtin_cpu_supports(feature) != 0)
     #else
     #define CPU_HAS(feature) 0
     #endif

@@ -241,8 +241,7 @@ class FittedMixture:
                 )
             return seen.posteriors, mean.swapaxes(0, 1), variance.swapaxes(0, 1)
 
-        width = model.n_waves if times is None else len(times)
-        posteriors, mean, variance = self._in_pieces(forecast, panel, width * bool(model.serial))
+        posteriors, mean, variance = self._in_pieces(forecast, panel)
         where = panel.waves(process.waves) if times is None else times
         at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
         return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
@@ -262,22 +261,28 @@ class FittedMixture:
     def _serial_forecast(
         self, panel: Panel, seen: RandomEffectPosterior, parts: Parts, process: Process, times: Floats | None
     ) -> tuple[Floats, Floats]:
-        """Likewise, by a filter. Given the random effects, the new residuals are regressed on the observed ones."""
-        model, cells, own = self.model, self.cells(panel), process.waves
-        own_times = np.broadcast_to(Inputs.of(model, panel).times, panel.y.shape)[:, own]
-        cross = moments.serial_covariance(model, cells, own_times, process, times)
+        """Likewise, in time that is linear in the visits. New times count as further waves, which nobody attended."""
+        model, cells, own, (mean, variance) = self.model, self.cells(panel), process.waves, seen.given(parts)
         residuals = np.nan_to_num(model.scaling.standardised(panel.y) - seen.parts.mean(seen.coefficients()))
-        blocks = residuals[..., own, None], seen.parts.loadings[..., own, :], cross
-        values = np.concatenate([np.broadcast_to(each, (*cross.shape[:3], each.shape[-1])) for each in blocks], axis=-1)
+        loadings = np.broadcast_to(seen.parts.loadings, (*residuals.shape, model.layout.n_random))
+        series = np.concatenate([residuals[..., None], loadings], axis=-1)[:, :, own]
+        own_times, observed = (
+            np.broadcast_to(Inputs.of(model, panel).times, panel.y.shape)[:, own],
+            panel.observed[:, own],
+        )
         variances = moments.residual_variances(model, cells)[..., own]
-        whitened = model.serial[process.number].whiten(cells, own_times, variances, panel.observed[:, own], values)
-        known, cross = np.split(whitened, [1 + model.layout.n_random], axis=-1)
-        carried, rows = cross.swapaxes(-1, -2) @ known, own if times is None else slice(None)
-        loadings = parts.loadings[..., rows, :] - carried[..., 1:]
-        mean, variance = seen.given(parts)
-        mean[..., rows] += carried[..., 0]
-        variance[..., rows] = (loadings @ seen.covariance() * loadings).sum(axis=-1) + parts.variances[..., rows]
-        variance[..., rows] -= (cross**2).sum(axis=-2)
+        if times is not None:
+            own_times = np.hstack([own_times, np.tile(times, (len(panel), 1))])
+            variances = np.concatenate([variances, moments.variances_at(model, cells, process, times)], axis=-1)
+            observed = np.pad(observed, ((0, 0), (0, len(times))))
+            series = np.pad(series, ((0, 0), (0, 0), (0, len(times)), (0, 0)))
+        carried, left = model.serial[process.number].smooth(cells, own_times, variances, observed, series)
+
+        # Given the random effects, a new residual is predicted from the observed ones, which those effects shift.
+        rows, new = (own, slice(None)) if times is None else (slice(None), slice(-len(times), None))
+        loadings = parts.loadings[..., rows, :] - carried[:, :, new, 1:]
+        mean[..., rows] += carried[:, :, new, 0]
+        variance[..., rows] = (loadings @ seen.covariance() * loadings).sum(axis=-1) + left[:, :, new]
         return mean, variance
 
     def trajectories(self, panel: Panel, times: Floats | None = None, outcome: str | None = None) -> Floats:
@@ -355,16 +360,13 @@ class FittedMixture:
         both = outcomes.wave_moments(self.model, self.cells(panel), mean, variance, panel)
         return tuple(np.where(known, each, np.nan).swapaxes(0, 1) for each in both)
 
-    def _piece_size(self, width: int = 0) -> int:
-        """For arrays that have `width` numbers at each wave, or as many as the model itself needs."""
+    def _piece_size(self) -> int:
         model = self.model
-        width = max(width, model.n_waves * model.plan.dense, model.layout.n_columns)
+        width = max(model.n_waves * model.plan.dense, model.layout.n_columns)
         return max(1, WORKING_CELLS // (self.parameterization.n_classes * model.n_waves * width))
 
-    def _in_pieces(
-        self, function: Callable[[Panel], tuple[Floats, ...]], panel: Panel, width: int = 0
-    ) -> tuple[Floats, ...]:
-        size = self._piece_size(width)
+    def _in_pieces(self, function: Callable[[Panel], tuple[Floats, ...]], panel: Panel) -> tuple[Floats, ...]:
+        size = self._piece_size()
         if len(panel) <= size:
             return function(panel)
         results: list[Floats] = []

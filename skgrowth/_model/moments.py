@@ -117,7 +117,7 @@ def at_times(model: Model, cells: Floats, inputs: Inputs, process: Process, time
         return Parts(weights @ waves.columns, waves.coefficients, waves.offset @ weights.T, waves.psi, variances)
     columns = columns_at_times(model, process, times, varying)[None]
     columns = _with_added_columns(model, cells, columns, process, slice(None), times[None])
-    variances = _variances_at(model, cells, process, times)
+    variances = variances_at(model, cells, process, times)
     if process.number in model.serial:
         variances = _with_serial(model.serial[process.number], cells, variances, times)
     return _propagated(model, cells, inputs, columns, variances, None)
@@ -130,15 +130,6 @@ def linked_covariance(model: Model, waves: Parts, process: Process, times: Float
     cross = (_padded(model, process, between_waves(times, process.wave_times)) > 1 - 1e-9) @ waves.noise()
     cross[..., process.waves] = 0
     return cross
-
-
-def serial_covariance(model: Model, cells: Floats, own_times: Floats, process: Process, times: Floats | None) -> Floats:
-    """(..., own waves, times): that of a process's residuals with new ones, by default at the same times."""
-    serial, variances = model.serial[process.number], residual_variances(model, cells)[..., process.waves]
-    new_variances = variances if times is None else _variances_at(model, cells, process, times)
-    new_times = own_times[:, None] if times is None else times
-    states = serial.covariance(serial.parameters_in(cells)[..., None], own_times[..., None], new_times)
-    return states * serial.split(variances)[0][..., None] * serial.split(new_variances)[0][..., None, :]
 
 
 def marginal_variances(model: Model, cells: Floats, times: Floats) -> Floats:
@@ -158,7 +149,7 @@ def _with_serial(serial: Serial, cells: Floats, variances: Floats, times: Floats
     return loading * loading * serial.covariance(serial.parameters_in(cells), times, times) + noise
 
 
-def _variances_at(model: Model, cells: Floats, process: Process, times: Floats) -> Floats:
+def variances_at(model: Model, cells: Floats, process: Process, times: Floats) -> Floats:
     variances = residual_variances(model, cells)[..., process.waves]
     if model.layout.variances_by_wave:
         return variances @ between_waves(times, process.wave_times).T

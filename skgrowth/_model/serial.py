@@ -17,7 +17,7 @@ class Steps(NamedTuple):
 
     gap: Any  # in the process's own unit of time
     later: Any  # 0 at a subject's first visit, and otherwise 1
-    odd: Any  # 1 if the gap is an odd whole number
+    odd: Any  # see `Serial.odd`
 
 
 class Serial(ABC):
@@ -25,6 +25,7 @@ class Serial(ABC):
 
     slots: slice
     unit: float  # of time
+    phase = 0.0  # a time from which whole steps are counted
     origin = np.inf  # the time at which it starts, unless it is stationary
 
     @abstractmethod
@@ -51,7 +52,11 @@ class Serial(ABC):
         """For visits in the order of their times, along the last axis."""
         before = np.where(first, np.minimum(self.origin, times), np.roll(times, 1, axis=-1))
         gaps = (times - before) / self.unit
-        return Steps(gaps, 1.0 - first, np.rint(gaps) % 2)
+        return Steps(gaps, 1.0 - first, self.odd(times, before))
+
+    def odd(self, times: Floats, other_times: Floats) -> Floats:
+        """1 if the nearest whole steps lie an odd number apart, and otherwise 0."""
+        return (np.rint((times - self.phase) / self.unit) - np.rint((other_times - self.phase) / self.unit)) % 2
 
     def in_order(self, cells: Floats, times: Floats) -> Iterator[tuple[Any, Floats, Floats]]:
         """For (subjects, waves) times, from the earliest: where each stands, and its (..., subjects) transition."""
@@ -68,19 +73,28 @@ class Serial(ABC):
             states[place] = state = kept * state + np.sqrt(added) * states[place]
         return states
 
-    def whiten(self, cells: Floats, times: Floats, variances: Floats, observed: Booleans, values: Floats) -> Floats:
-        """inv(L) values, where L L' is the covariance of the observed residuals: a Kalman filter on each column.
+    def smooth(
+        self, cells: Floats, times: Floats, variances: Floats, observed: Booleans, residuals: Floats
+    ) -> tuple[Floats, Floats]:
+        """The mean and variance of a new residual at each time, given those observed: Rauch, Tung and Striebel (1965).
 
-        `values` is (classes, subjects, waves, columns), and `variances` broadcasts against its first three axes.
+        `residuals` is (classes, subjects, times, columns), and each column is smoothed alike. The residual `variances`
+        broadcast against its first three axes.
         """
-        loadings, noises = (np.broadcast_to(each, values.shape[:3]) for each in self.split(variances))
-        whitened, state, spread = np.empty(values.shape), np.zeros(values[:, :, 0].shape), np.zeros(values.shape[:2])
-        for (rows, waves), kept, added in self.in_order(cells, times):
-            loading, seen = loadings[:, rows, waves], observed[rows, waves]
-            state, spread = kept[..., None] * state, kept**2 * spread + added
-            precision = 1 / np.where(seen, loading**2 * spread + noises[:, rows, waves], np.inf)
-            errors = values[:, rows, waves] - loading[..., None] * state
-            whitened[:, rows, waves] = errors * np.sqrt(precision)[..., None]
-            gain = loading * spread * precision
-            state, spread = state + gain[..., None] * errors, spread * (1 - gain * loading)
-        return whitened
+        loadings, noises = (np.broadcast_to(each, residuals.shape[:3]) for each in self.split(variances))
+        state, spread, filtered = np.zeros(residuals[:, :, 0].shape), np.zeros(residuals.shape[:2]), []
+        for (rows, at), kept, added in self.in_order(cells, times):
+            loading, predicted, uncertainty = loadings[:, rows, at], kept[..., None] * state, kept**2 * spread + added
+            back = kept * spread / np.maximum(uncertainty, 1e-300)  # what a change here says of the state before
+            total = np.where(observed[rows, at], loading**2 * uncertainty + noises[:, rows, at], np.inf)
+            gain = loading * uncertainty / total
+            state = predicted + gain[..., None] * (residuals[:, rows, at] - loading[..., None] * predicted)
+            spread = uncertainty * (1 - gain * loading)
+            filtered.append((rows, at, state, spread, predicted, uncertainty, back))
+
+        states, spreads = np.empty(residuals.shape), np.empty(residuals.shape[:3])
+        shift, widening = 0.0, 0.0
+        for rows, at, state, spread, predicted, uncertainty, back in reversed(filtered):
+            states[:, rows, at], spreads[:, rows, at] = state + shift, spread + widening
+            shift, widening = back[..., None] * (state + shift - predicted), back**2 * (spread + widening - uncertainty)
+        return loadings[..., None] * states, loadings**2 * spreads + noises

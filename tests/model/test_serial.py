@@ -69,7 +69,7 @@ def test_likelihood_estimates_and_forecasts(kind, truth, n_visits, shared, tied)
     table = model.parameters("observed").loc[list(truth)]
     assert (np.abs(table["estimate"] - pd.Series(truth)) < 3.5 * table["std_error"]).all()
 
-    values, new = table["estimate"].to_dict(), np.array([0.5, 3.0, n_visits + 1.0])
+    values, new = table["estimate"].to_dict(), np.array([0.5 if truth.get("ar1", 0) >= 0 else 1.0, 3.0, n_visits + 1.0])
     at_new = inference.forecast(model, X[:6], new, errors=None)
     at_gaps = inference.forecast(model, X[:6], errors=None)
     expected = {"new": [], "gaps": []}

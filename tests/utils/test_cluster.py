@@ -91,8 +91,8 @@ def test_a_grid_search_around_an_enumerator(client):
 
 
 def test_a_worker_dies(client, alone):
-    victim = multiprocessing.active_children()[0]
-    assert victim.pid in client.run(os.getpid).values()
+    workers = client.run(os.getpid).values()
+    victim = next(child for child in multiprocessing.active_children() if child.pid in workers)
     finished, killed = [], threading.Event()
 
     class Killer(SchedulerPlugin):

@@ -70,6 +70,7 @@ class Autoregression(SerialProcess):
     def __init__(self, model: Model, process: Process, summaries: Summaries[Panel]) -> None:
         super().__init__(model, process, summaries)
         self.unit, self.whole_steps = summaries.learn(process.name, partial(_step, process))
+        self.phase = process.time_range[0]
         bounds = -NEARLY_ONE if self.whole_steps else 1e-12, NEARLY_ONE
         self.auxiliaries = [AuxiliaryParameter(f"{self.prefix}ar1", CORRELATIONS, 0.2, bounds=bounds)]
 
@@ -85,11 +86,8 @@ class Autoregression(SerialProcess):
         return kept, 1 - kept * kept
 
     def covariance(self, parameters: Any, times: Any, other_times: Any) -> Any:
-        rho, gaps = parameters[0], self.gaps(times, other_times)
-        if rho.dtype != object:  # a forecast may fall between the steps
-            return np.abs(rho) ** gaps * np.where(rho < 0, np.cos(np.pi * gaps), 1)
-        gaps = np.rint(gaps.astype(float)) if self.whole_steps else gaps
-        return self._power(rho, gaps, gaps % 2 if self.whole_steps else 0)
+        odd = self.odd(times.astype(float), other_times.astype(float)) if self.whole_steps else 0
+        return self._power(parameters[0], self.gaps(times, other_times), odd)
 
     def _power(self, rho: Any, gaps: Any, odd: Any) -> Any:
         if not self.whole_steps:
