@@ -47,10 +47,7 @@ def one_set(design: str, seed: int) -> tuple[float, ...]:
     smaller = type(estimator)(**{**estimator.get_params(), "n_components": K - 1, "random_state": seed}).fit(X)
     null, larger = smaller.fit_results_.mixture, enumerator.best_estimator_.fit_results_.mixture.parameterization
     draw = _blrt.Draw(null, larger, smaller.fit_results_.read(X)[1], SearchSettings(None, 2000, 1e-10, 1), (seed, 0))
-    bounds = []
-    for n_starts, allowance in _blrt.first_looks(null.parameterization, larger):
-        draw.larger.advance(n_starts)
-        bounds.append((draw.statistic(), allowance))
+    bounds = [(draw.first_look(look), look.allowance) for look in _blrt.first_looks(null.parameterization, larger)]
     draw.look_closely()
     draw.larger.run(None)
     gain = max((draw.statistic() - first_look) / allowance for first_look, allowance in bounds)

@@ -32,11 +32,14 @@ def orthonormalise(const double[:, ::1] vectors):
 
 
 def ridge_regressions(const double[:, :, :] columns, const double[:, :] y, const double[:, :] weights, double ridge):
-    """A weighted regression for each subject, on (subjects, waves, columns). Waves where y is NaN are left out."""
+    """A weighted regression for each subject, on (subjects, waves, columns). Waves where y is NaN are left out.
+
+    Returns the coefficients, and the residuals, which are 0 at those waves.
+    """
     cdef Py_ssize_t n = y.shape[0], q = columns.shape[2], subject, t, i, j, m
     if not n == len(columns) == len(weights) or not y.shape[1] == columns.shape[1] == weights.shape[1]:
         raise ValueError("The columns and the weights do not match the outcomes.")
-    cdef double[:, ::1] found = np.empty((n, q)), products = np.empty((q, q + 1))
+    cdef double[:, ::1] found = np.empty((n, q)), products = np.empty((q, q + 1)), residuals = np.empty_like(y, order="C")
     cdef double weighted
     with nogil:
         for subject in range(n):
@@ -57,4 +60,9 @@ def ridge_regressions(const double[:, :, :] columns, const double[:, :] y, const
                 for j in range(i + 1, q):
                     products[i, q] -= products[i, j] * found[subject, j]
                 found[subject, i] = products[i, q] / products[i, i]
-    return found.base
+            for t in range(y.shape[1]):
+                weighted = y[subject, t]
+                for i in range(q):
+                    weighted -= columns[subject, t, i] * found[subject, i]
+                residuals[subject, t] = 0 if isnan(y[subject, t]) else weighted
+    return found.base, residuals.base

@@ -12,6 +12,7 @@
 cdef enum:
     MAX_RANDOM = 12   # random effects; sizes the filter's state on the stack
     FEW = 4           # up to this many columns or rows, loops are unrolled and the state stays in registers
+    TOGETHER = 4      # blocks of one design that are filtered side by side
 
 cdef enum Task:
     DENSITIES
@@ -22,12 +23,28 @@ cdef struct Shape:
     Py_ssize_t columns
     Py_ssize_t random
     bint square       # one residual variance, and as many rows as columns in every block
+    bint unrolled     # the sizes are constants
 
 cdef struct Request:
     Task task
     Py_ssize_t k, first, count
     const vec* weights
     vec* out
+
+cdef struct Batch:
+    # Neighbouring blocks of one design, in one class.
+    Py_ssize_t k, block, count, rows
+    const vec* design
+    const vec* factor
+    vec* states        # (blocks, columns)
+    vec* innovations   # (blocks, stride)
+    Py_ssize_t stride
+
+cdef struct Totals:
+    # Sums of scores that stay in registers over a chunk.
+    vec means[FEW]
+    vec psi[MAX_RANDOM * MAX_RANDOM]
+    vec variance
 
 
 @final
@@ -133,17 +150,17 @@ cdef class Gaussian(Term):
         elif w == 4 and q == 0:
             self.serve_small(request, 4, 0, square)
         elif q == 0:
-            self.serve(request, Shape(w, 0, False))
+            self.serve(request, Shape(w, 0, False, False))
         elif q == 2:
-            self.serve(request, Shape(w, 2, False))
+            self.serve(request, Shape(w, 2, False, False))
         else:
-            self.serve(request, Shape(w, q, False))
+            self.serve(request, Shape(w, q, False, False))
 
     cdef inline void serve_small(self, Request request, Py_ssize_t w, Py_ssize_t q, bint square) noexcept nogil:
         if square:
-            self.serve(request, Shape(w, q, True))
+            self.serve(request, Shape(w, q, True, True))
         else:
-            self.serve(request, Shape(w, q, False))
+            self.serve(request, Shape(w, q, False, True))
 
     cdef inline void serve(self, Request request, Shape shape) noexcept nogil:
         cdef Py_ssize_t block, k
@@ -273,115 +290,160 @@ cdef class Gaussian(Term):
                 factor[1 + triangular(i) + j] = matrix[i][j]
 
     cdef inline void sweep(self, Task task, Py_ssize_t k, Request request, Shape shape) noexcept nogil:
-        """Filter one class over some blocks for its densities, or smooth for its scores.
+        """Filter one class over some blocks for its densities, or smooth for its scores."""
+        cdef Py_ssize_t w = shape.columns, q = shape.random, psi = self.n_covariates * w, b = 0, block, i, j, at
+        cdef vec* out = request.out
+        cdef Totals totals
+        for j in range(w if w <= FEW else 0):
+            totals.means[j] = splat(0.0)
+        for j in range(triangular(q)):
+            totals.psi[j] = splat(0.0)
+        totals.variance = splat(0.0)
+        while b < request.count:
+            block = request.first + b
+            if (
+                shape.unrolled
+                and b + TOGETHER <= request.count
+                and self.design_number[block] == self.design_number[block + TOGETHER - 1]
+            ):
+                b += self.sweep_blocks(task, k, request, shape, b, TOGETHER, &totals)
+            else:
+                b += self.sweep_blocks(task, k, request, shape, b, 1, &totals)
+        if task == DENSITIES:
+            return
+        for j in range(w if w <= FEW else 0):
+            out[j] = out[j] + totals.means[j]
+        for i in range(q):
+            for j in range(i + 1):
+                at = triangular(i) + j
+                out[psi + at] = out[psi + at] + totals.psi[at] * (0.5 if i == j else 1.0)
+        out[psi + triangular(q)] = out[psi + triangular(q)] + totals.variance * 0.5
+
+    cdef inline Py_ssize_t sweep_blocks(
+        self, Task task, Py_ssize_t k, Request request, Shape shape, Py_ssize_t b, Py_ssize_t count, Totals* totals
+    ) noexcept nogil:
+        """Take `count` blocks of one design side by side, so that they share its loads and hide each other's latency.
 
         With few rows, filtering a second time is cheaper than storing the innovations in between.
         """
-        cdef Py_ssize_t w = shape.columns, q = shape.random, C = self.n_covariates, triangle = triangular(q)
-        cdef Py_ssize_t b, block, first, rows, t, i, j, c
-        cdef bint narrow = w <= FEW, reduced = shape.square or self.reduced
-        cdef const double* coefficients = self.internal + k * self.stride
-        cdef vec* factors = self.factors + self.owner[k] * CHUNK * self.factor_size
-        cdef vec* sums = request.out
-        cdef vec* variance_sums = sums + C * w + triangle
-        cdef vec narrow_state[FEW]
-        cdef vec narrow_sums[FEW]
-        cdef vec few_innovations[FEW]
-        cdef vec psi_sums[MAX_RANDOM * MAX_RANDOM]
-        cdef vec* state = &narrow_state[0] if narrow else self.wide_state
-        cdef vec* mean_sums = &narrow_sums[0] if narrow else sums
-        cdef vec* innovations = &few_innovations[0]
-        cdef vec* design
-        cdef vec* factor
-        cdef vec* covariates
-        cdef vec* row
-        cdef vec* x
-        cdef Py_ssize_t V = 1 if reduced else self.n_pooled
-        cdef const vec* pooled = self.pooled + 2 * k * V
-        cdef const vec* surplus
-        cdef vec error, u, deviance, weight, spread, pooled_sum = splat(0.0)
+        cdef Py_ssize_t block = request.first + b
+        cdef vec narrow_states[TOGETHER * FEW]
+        cdef vec few_innovations[TOGETHER * FEW]
+        cdef vec deviances[TOGETHER]
+        cdef Batch batch
+        batch.k, batch.block, batch.count, batch.rows = k, block, count, self.rows(block, shape)
+        batch.design = self.design + self.design_start[block] * (shape.columns + 1)
+        batch.factor = self.factors + self.owner[k] * CHUNK * self.factor_size + self.slot(block)
+        batch.states = &narrow_states[0] if shape.columns <= FEW else self.wide_state
+        if shape.square:
+            batch.innovations, batch.stride = &few_innovations[0], FEW
+        else:
+            batch.innovations = self.innovations + (k * CHUNK + (block & (CHUNK - 1))) * self.most_rows
+            batch.stride = self.most_rows
+        if task == DENSITIES:
+            self.filter(batch, shape, request.out + k * CHUNK + b)
+            return count
+        if shape.square:
+            self.filter(batch, shape, deviances)
+        self.smooth(batch, shape, request.weights + b, totals, request.out)
+        return count
 
-        if task == SCORES:
-            for j in range(w if narrow else 0):
-                mean_sums[j] = sums[j]
-            for j in range(triangle):
-                psi_sums[j] = splat(0.0)
-        for b in range(request.count):
-            block = request.first + b
-            first = block * w if shape.square else self.row_start[block]
-            rows = self.rows(block, shape)
-            design = self.design + self.design_start[block] * (w + 1)
-            factor = factors + self.slot(block)
-            covariates, surplus = self.covariates + block * C, self.surplus + 2 * block * V
-
-            # Forwards: state is eta, plus the expected random effects given the rows so far.
-            deviance = factor[0]
-            if not shape.square:
-                innovations = self.innovations + (k * CHUNK + (block & (CHUNK - 1))) * self.most_rows
-            if task == DENSITIES or shape.square:
-                for j in range(w):
-                    state[j] = splat(coefficients[j])
-                for c in range(1, C):
-                    for j in range(w):
-                        state[j] = state[j] + covariates[c] * coefficients[c * w + j]
-                for t in range(rows):
-                    x = design + t * (w + 1)
-                    row = factor + 1 + triangle + t * (2 + q)
-                    error = self.y[first + t]
-                    for j in range(w):
-                        error = error - x[j] * state[j]
-                    for j in range(q):
-                        state[j] = state[j] + row[2 + j] * error
-                    u = error * row[0]
-                    deviance = deviance + u * error
-                    innovations[t] = u
-            if task == DENSITIES:
-                for j in range(2 * V):
-                    deviance = deviance + surplus[j] * pooled[j]
-                request.out[k * CHUNK + b] = deviance * -0.5
-                continue
-
-            # Backwards: state is X'u, over the rows from t on.
-            weight = request.weights[b]
-            spread = splat(0.0)
+    cdef inline void filter(self, Batch batch, Shape shape, vec* log_densities) noexcept nogil:
+        """Forwards: a block's state is eta, plus the expected random effects given the rows so far."""
+        cdef Py_ssize_t w = shape.columns, q = shape.random, C = self.n_covariates, n, t, j, c
+        cdef Py_ssize_t V = 1 if shape.square else self.n_pooled
+        cdef const double* coefficients = self.internal + batch.k * self.stride
+        cdef const vec* y = self.y + (batch.block * w if shape.square else self.row_start[batch.block])
+        cdef const vec* covariates = self.covariates + batch.block * C
+        cdef const vec* surplus = self.surplus + 2 * batch.block * V
+        cdef const vec* pooled = self.pooled + 2 * batch.k * V
+        cdef const vec* x
+        cdef const vec* row
+        cdef vec* states = batch.states
+        cdef vec deviances[TOGETHER]
+        cdef vec errors[TOGETHER]
+        cdef vec u
+        for n in range(batch.count):
+            deviances[n] = batch.factor[0]
             for j in range(w):
-                state[j] = splat(0.0)
-            for t in range(rows - 1, -1, -1):
-                x = design + t * (w + 1)
-                row = factor + 1 + triangle + t * (2 + q)
-                u = innovations[t]
+                states[n * w + j] = splat(coefficients[j])
+        for c in range(1, C):
+            for n in range(batch.count):
+                for j in range(w):
+                    states[n * w + j] = states[n * w + j] + covariates[n * C + c] * coefficients[c * w + j]
+        for t in range(batch.rows):
+            x, row = batch.design + t * (w + 1), batch.factor + 1 + triangular(q) + t * (2 + q)
+            for n in range(batch.count):
+                errors[n] = y[n * batch.rows + t]
+                for j in range(w):
+                    errors[n] = errors[n] - x[j] * states[n * w + j]
                 for j in range(q):
-                    u = u - row[2 + j] * state[j]
-                for j in range(w):
-                    state[j] = state[j] + x[j] * u
-                if reduced:
-                    spread = spread + (u * u - row[1])
-                else:
-                    j = self.row_variance[first + t]
-                    variance_sums[j] = variance_sums[j] + (u * u - row[1]) * (weight * 0.5)
-            if reduced:
-                pooled_sum = pooled_sum + weight * (spread + (surplus[1] * pooled[1] - surplus[0]) * pooled[1])
-            for j in range(0 if reduced else V):
-                spread = (surplus[2 * j + 1] * pooled[2 * j + 1] - surplus[2 * j]) * pooled[2 * j + 1]
-                variance_sums[j] = variance_sums[j] + spread * (weight * 0.5)
-            for j in range(w):
-                mean_sums[j] = mean_sums[j] + weight * state[j]
-            for c in range(1, C):
-                for j in range(w):
-                    sums[c * w + j] = sums[c * w + j] + weight * covariates[c] * state[j]
-            for i in range(q):
-                for j in range(i + 1):
-                    c = triangular(i) + j
-                    psi_sums[c] = psi_sums[c] + weight * (state[i] * state[j] - factor[1 + c])
+                    states[n * w + j] = states[n * w + j] + row[2 + j] * errors[n]
+                u = errors[n] * row[0]
+                deviances[n], errors[n] = deviances[n] + u * errors[n], u
+            for n in range(batch.count):
+                batch.innovations[n * batch.stride + t] = errors[n]
+        for j in range(2 * V):
+            for n in range(batch.count):
+                deviances[n] = deviances[n] + surplus[2 * n * V + j] * pooled[j]
+        for n in range(batch.count):
+            log_densities[n] = deviances[n] * -0.5
 
-        if task == SCORES:
-            for j in range(w if narrow else 0):
-                sums[j] = mean_sums[j]
-            for i in range(q):
-                for j in range(i + 1):
-                    c = triangular(i) + j
-                    sums[C * w + c] = sums[C * w + c] + psi_sums[c] * (0.5 if i == j else 1.0)
-            variance_sums[0] = variance_sums[0] + pooled_sum * 0.5
+    cdef inline void smooth(self, Batch batch, Shape shape, const vec* weights, Totals* totals, vec* sums) noexcept nogil:
+        """Backwards: a block's state is X'u, over the rows from t on."""
+        cdef Py_ssize_t w = shape.columns, q = shape.random, C = self.n_covariates, n, t, i, j, c
+        cdef bint reduced = shape.square or self.reduced
+        cdef Py_ssize_t V = 1 if reduced else self.n_pooled
+        cdef const Py_ssize_t* row_variance = self.row_variance + self.row_start[batch.block]
+        cdef const vec* covariates = self.covariates + batch.block * C
+        cdef const vec* surplus = self.surplus + 2 * batch.block * V
+        cdef const vec* pooled = self.pooled + 2 * batch.k * V
+        cdef const vec* x
+        cdef const vec* row
+        cdef vec* states = batch.states
+        cdef vec* mean_sums = &totals.means[0] if w <= FEW else sums
+        cdef vec* variance_sums = sums + C * w + triangular(q)
+        cdef vec u, spread, squares, weighted, weight = splat(0.0)
+        for n in range(batch.count):
+            weight = weight + weights[n]
+            for j in range(w):
+                states[n * w + j] = splat(0.0)
+        for t in range(batch.rows - 1, -1, -1):
+            x, row = batch.design + t * (w + 1), batch.factor + 1 + triangular(q) + t * (2 + q)
+            spread = -weight * row[1]
+            for n in range(batch.count):
+                u = batch.innovations[n * batch.stride + t]
+                for j in range(q):
+                    u = u - row[2 + j] * states[n * w + j]
+                for j in range(w):
+                    states[n * w + j] = states[n * w + j] + x[j] * u
+                spread = spread + weights[n] * u * u
+            if reduced:
+                totals.variance = totals.variance + spread
+            else:
+                variance_sums[row_variance[t]] = variance_sums[row_variance[t]] + spread * 0.5
+        for j in range(V):
+            spread, squares = splat(0.0), splat(0.0)
+            for n in range(batch.count):
+                spread = spread + weights[n] * surplus[2 * (n * V + j)]
+                squares = squares + weights[n] * surplus[2 * (n * V + j) + 1]
+            spread = (squares * pooled[2 * j + 1] - spread) * pooled[2 * j + 1]
+            if reduced:
+                totals.variance = totals.variance + spread
+            else:
+                variance_sums[j] = variance_sums[j] + spread * 0.5
+        for j in range(triangular(q)):
+            totals.psi[j] = totals.psi[j] - weight * batch.factor[1 + j]
+        for n in range(batch.count):
+            for i in range(w):
+                weighted = weights[n] * states[n * w + i]
+                mean_sums[i] = mean_sums[i] + weighted
+                for j in range(i + 1 if i < q else 0):
+                    totals.psi[triangular(i) + j] = totals.psi[triangular(i) + j] + weighted * states[n * w + j]
+        for c in range(1, C):
+            for n in range(batch.count):
+                for j in range(w):
+                    sums[c * w + j] = sums[c * w + j] + weights[n] * covariates[n * C + c] * states[n * w + j]
 
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
         cdef Py_ssize_t size = triangular(self.n_parameters), start = 0, stop, k

@@ -50,7 +50,7 @@ cdef class Responses(Term):
         self.data, self.covariates = self.vectors(packed.data), self.vectors(packed.covariates)
         self.roots = <Root*> self.scratch(n_classes * (sizeof(Root) // sizeof(vec) + 1))
         self.modes = self.zeros(self.n_blocks * n_classes * self.rank)
-        self.rows = <Row*> self.zeros(packed.most_rows * (sizeof(Row) // sizeof(vec)))
+        self.rows = <Row*> self.zeros(packed.most_rows * (sizeof(Row) // sizeof(vec) + 1))
         self.scores = self.scratch(n_classes * CHUNK * self.n_parameters)
         self.work = self.scratch((self.n_columns + self.n_extras + 1) ** 2)
         self.smallest = self.scratch(1)

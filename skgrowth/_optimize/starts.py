@@ -65,18 +65,16 @@ class Starts:
         cells = cells if panel.group is None else cells[panel.group]
         parts = at_waves(model, cells, Inputs.of(model, panel))
         mean, columns = parts.mean(), np.broadcast_to(parts.columns[..., :n_factors], (*panel.y.shape, n_factors))
-        departed = np.zeros(panel.y.shape)
+        predictor = np.broadcast_to(mean, panel.y.shape)
         for _ in range(WORKING_STEPS if any(isinstance(p.distribution, Conditional) for p in model.processes) else 1):
-            values, weights = working_values(model, panel, cells, mean + departed)
-            residuals = values - mean
+            values, weights = working_values(model, panel, cells, predictor)
             # The ridge, a quarter of a visit, keeps a subject with few visits from suggesting a wild curve.
-            departures = ridge_regressions(columns, residuals, weights, 0.25)
-            departed = np.einsum("ntj,nj->nt", columns, departures)
-        leftovers = np.nan_to_num(residuals - departed) if self.shapes else np.empty((len(panel), 0))
+            departures, leftovers = ridge_regressions(columns, values - mean, weights, 0.25)
+            predictor = values - leftovers
         spare = (panel.n_visits - n_factors) * model.gaussian.all()
-        exact = np.einsum("ntj,nj->nt", columns, ridge_regressions(columns, residuals, weights, 1e-9))
-        squares = np.where(panel.observed, (residuals - exact) ** 2, 0).sum(axis=1)
-        return departures, leftovers, squares[spare > 0] / spare[spare > 0]
+        exact = ridge_regressions(columns, values - mean, weights, 1e-9)[1]
+        variances = np.einsum("nt,nt->n", exact, exact)[spare > 0] / spare[spare > 0]
+        return departures, leftovers if self.shapes else np.empty((len(panel), 0)), variances
 
     def pooled(self, internal: Floats) -> Floats:
         """Classes as one group."""

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from skgrowth._utils.workers import n_workers, run
 AUTO_DRAWS = 99
 AUTO_EXCEEDANCES = 10  # Besag and Clifford's h
 FEW_STARTS = 8
-FIRST_LOOK_GAIN = 0.005  # in the log-likelihood; a first look climbs until its steps gain less
+ROUGHEST_GAIN = 0.05
 # In units of KernelPlan.cost. From here draws seldom wait for the GIL, so threads beat starting and feeding processes.
 WORK_FOR_A_THREAD = 1000
 
@@ -111,14 +111,10 @@ def exceeds(
     if observed <= 0:
         return True
     draw = Draw(null, alternative, panel, settings, seed)
-    for n_starts, allowance in first_looks(null.parameterization, alternative):
-        if allowance < observed:
-            draw.larger.advance(n_starts)
-            if draw.statistic() + allowance < observed:
-                return False
+    for look in first_looks(null.parameterization, alternative):
+        if look.allowance < observed and draw.first_look(look) + look.allowance < observed:
+            return False
     draw.look_closely()
-    if not len(draw.larger.runs):  # a few starts often suffice to exceed a small statistic
-        draw.larger.advance(FEW_STARTS)
     steps = draw.larger.steps(draw.class_path.n_init(alternative))
     while draw.statistic() < observed or draw.confirmed_statistic() < observed:
         if next(steps, "done") == "done":
@@ -126,10 +122,17 @@ def exceeds(
     return True
 
 
-def first_looks(null: Parameterization, alternative: Parameterization) -> list[tuple[int, float]]:
-    """Numbers of starts, and a generous bound on what a full search adds to their statistic; see doc/maxima.md."""
+class Look(NamedTuple):
+    """A brief search of a draw; see doc/maxima.md."""
+
+    n_starts: int
+    least_gain: float  # in the log-likelihood; its climbs end once their steps gain less
+    allowance: float  # a generous bound on what a full search adds to its statistic
+
+
+def first_looks(null: Parameterization, alternative: Parameterization) -> list[Look]:
     allowance = 20.0 + alternative.tape.n_inputs - null.tape.n_inputs
-    return [(2, 2 * allowance), (FEW_STARTS, allowance)]
+    return [Look(2, ROUGHEST_GAIN, 2 * allowance), Look(FEW_STARTS, ROUGHEST_GAIN / 10, allowance)]
 
 
 class Draw:
@@ -147,10 +150,12 @@ class Draw:
         simulated = null.simulate(panel.repeated(), rng)[0]
         simulated = simulated if null.model.gaussian.all() else simulated.merged()
         self.settings = settings
-        rough = replace(settings, tol=max(settings.tol, FIRST_LOOK_GAIN / simulated.weights.sum()))
+        rough = replace(settings, tol=max(settings.tol, ROUGHEST_GAIN / simulated.weights.sum()))
         self.class_path = ClassPath(
             PackedPanel(null.model, simulated), alternative, rough, int(rng.integers(2**31)), 1.0
         )
+        if not null.model.has_many_maxima:  # its other starts can wait for a closer look
+            self.class_path.base = self.class_path.search(alternative.one_class).run(1)
         self.smaller = self.class_path.base
         self.confirmed = null.parameterization.n_classes == 1
         if not self.confirmed:
@@ -158,11 +163,23 @@ class Draw:
             self.smaller.start_from(null.internal[None])
         self.larger = self.class_path.search(alternative, self.smaller)
 
+    def first_look(self, look: Look) -> float:
+        self._tighten(max(self.settings.tol, look.least_gain / self.class_path.panel.weights.sum()))
+        self.larger.advance(look.n_starts)
+        return self.statistic()
+
     def look_closely(self) -> None:
-        """From here on, climb to the tolerance that the data had."""
-        self.class_path.settings = self.settings
-        for search in {self.class_path.base, self.smaller, self.larger}:
-            search.tighten(self.settings.tol)
+        """From here on, search as the data were searched."""
+        self._tighten(self.settings.tol)
+        self.class_path.base.run(None)
+        if not len(self.larger.runs):  # a few starts often suffice to exceed a small statistic
+            self.larger.advance(FEW_STARTS)
+
+    def _tighten(self, tol: float) -> None:
+        if tol < self.class_path.settings.tol:
+            self.class_path.settings = replace(self.settings, tol=tol)
+            for search in {self.class_path.base, self.smaller, self.larger}:
+                search.tighten(tol)
 
     def statistic(self) -> float:
         gain = self.larger.best_value() - max(_best(self.smaller), self.class_path.base.best_value())
