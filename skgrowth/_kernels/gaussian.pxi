@@ -17,6 +17,7 @@ cdef enum:
 cdef enum Task:
     DENSITIES
     SCORES
+    INFORMATION
 
 cdef struct Shape:
     # Passed as constants to inlined functions, which makes the compiler specialise them.
@@ -166,6 +167,9 @@ cdef class Gaussian(Term):
         cdef Py_ssize_t block, k
         cdef bint plain = shape.square and shape.random == 0 and self.n_covariates == 1
         plain = plain and self.design_number[request.first] == self.design_number[request.first + request.count - 1]
+        if request.task == INFORMATION:
+            self.inform(request, shape)
+            return
         if request.task == SCORES:
             if plain:
                 self.square_errors(SCORES, request.k, request, shape.columns)
@@ -446,20 +450,26 @@ cdef class Gaussian(Term):
                     sums[c * w + j] = sums[c * w + j] + weights[n] * covariates[n * C + c] * states[n * w + j]
 
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
-        cdef Py_ssize_t size = triangular(self.n_parameters), start = 0, stop, k
-        while start < count:
+        self.dispatch(Request(INFORMATION, 0, first, count, weights, sums))
+
+    cdef inline void inform(self, Request request, Shape shape) noexcept nogil:
+        """Once for each run of blocks that have the same design."""
+        cdef Py_ssize_t size = triangular(self.n_parameters), first = request.first, start = 0, stop, k
+        while start < request.count:
             stop = start + 1
-            while stop < count and self.design_number[first + stop] == self.design_number[first + start]:
+            while stop < request.count and self.design_number[first + stop] == self.design_number[first + start]:
                 stop += 1
             for k in range(self.n_classes):
                 if k == 0 or self.owner[k] != self.owner[k - 1]:
-                    self.invert(first + start, self.owner[k])
-                self.add_class_information(k, first + start, stop - start, weights + k * CHUNK + start, sums + k * size)
+                    self.invert(first + start, self.owner[k], shape)
+                self.add_class_information(
+                    k, first + start, stop - start, request.weights + k * CHUNK + start, request.out + k * size, shape
+                )
             start = stop
 
-    cdef void invert(self, Py_ssize_t block, Py_ssize_t k) noexcept nogil:
+    cdef inline void invert(self, Py_ssize_t block, Py_ssize_t k, Shape shape) noexcept nogil:
         """Fill `solved` by filtering and smoothing each unit vector."""
-        cdef Py_ssize_t w = self.n_columns, q = self.n_random, rows = self.row_start[block + 1] - self.row_start[block]
+        cdef Py_ssize_t w = shape.columns, q = shape.random, rows = self.rows(block, shape)
         cdef Py_ssize_t s, t, i, j
         cdef vec* design = self.design + self.design_start[block] * (w + 1)
         cdef vec* by_row = self.factors + k * CHUNK * self.factor_size + self.slot(block) + 1 + triangular(q)
@@ -471,7 +481,9 @@ cdef class Gaussian(Term):
             column = solved + s * (w + rows) + w
             for j in range(q):
                 state[j] = splat(0.0)
-            for t in range(rows):
+            for t in range(s):
+                column[t] = splat(0.0)
+            for t in range(s, rows):
                 total = design[t * (w + 1) + w] if t == s else splat(0.0)
                 for j in range(q):
                     total = total - design[t * (w + 1) + j] * state[j]
@@ -500,12 +512,12 @@ cdef class Gaussian(Term):
                 solved[rows * (w + rows) + i * w + j] = total
                 solved[rows * (w + rows) + j * w + i] = total
 
-    cdef void add_class_information(
-        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
+    cdef inline void add_class_information(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums, Shape shape
     ) noexcept nogil:
         """X' inv(Sigma) X for the means, and tr(inv(Sigma) A inv(Sigma) B) / 2 for changes A and B in Sigma."""
-        cdef Py_ssize_t w = self.n_columns, q = self.n_random, C = self.n_covariates
-        cdef Py_ssize_t rows = self.row_start[first + 1] - self.row_start[first], width = w + rows
+        cdef Py_ssize_t w = shape.columns, q = shape.random, C = self.n_covariates
+        cdef Py_ssize_t rows = self.rows(first, shape), width = w + rows
         cdef Py_ssize_t psi = C * w, variances = psi + triangular(q), b, c, d, i, j, s, t, at
         cdef const Py_ssize_t* row_variance = self.row_variance + self.row_start[first]
         cdef vec* covariates = self.covariates + first * C
