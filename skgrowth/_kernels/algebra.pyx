@@ -39,7 +39,8 @@ def ridge_regressions(const double[:, :, :] columns, const double[:, :] y, const
     cdef Py_ssize_t n = y.shape[0], q = columns.shape[2], subject, t, i, j, m
     if not n == len(columns) == len(weights) or not y.shape[1] == columns.shape[1] == weights.shape[1]:
         raise ValueError("The columns and the weights do not match the outcomes.")
-    cdef double[:, ::1] found = np.empty((n, q)), products = np.empty((q, q + 1)), residuals = np.empty_like(y, order="C")
+    cdef double[:, ::1] found = np.empty((n, q)), products = np.empty((q, q + 1))
+    cdef double[:, ::1] residuals = np.empty((n, y.shape[1]))
     cdef double weighted
     with nogil:
         for subject in range(n):

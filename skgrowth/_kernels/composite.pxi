@@ -21,7 +21,7 @@ cdef class Sum(Term):
     cdef Tape tape
     cdef Py_ssize_t n_terms, n_inner_products
     cdef Part* parts
-    cdef Py_ssize_t* entries       # of the tape's Jacobian that can be other than zero: the input, and where its slope is
+    cdef Py_ssize_t* entries       # of the tape's Jacobian, as `Tape.pattern` lists them
     cdef Py_ssize_t* entry_start   # by output
     cdef double* inner             # (classes, the terms' parameters)
     cdef double* nodes
@@ -100,7 +100,9 @@ cdef class Sum(Term):
             part = self.parts + at
             own = self.overlap(part, first, count, &skipped)
             if own > 0:
-                (<Term> part.term).add_scores(k, first + skipped - part.offset, own, weights + skipped, inner + part.start)
+                (<Term> part.term).add_scores(
+                    k, first + skipped - part.offset, own, weights + skipped, inner + part.start
+                )
 
     cdef void finish_scores(self, Py_ssize_t k, vec* sums) noexcept nogil:
         cdef Py_ssize_t at, i, entry

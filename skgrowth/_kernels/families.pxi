@@ -85,7 +85,8 @@ cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
     if family == ZERO_INFLATED:
         inflation = logistic(rate(visit.a))
         visit.kept = inflation.chance
-        out.value, out.factor = -visit.size * larger(visit.a, zero), where_less(zero, visit.size, inflation.likelier, one)
+        out.value = -visit.size * larger(visit.a, zero)
+        out.factor = where_less(zero, visit.size, inflation.likelier, one)
         out.da = -visit.size * visit.kept
     elif family == NEGATIVE_BINOMIAL:
         visit.a = visit.a + 1e-9  # so that no dispersion, the Poisson, is an ordinary point

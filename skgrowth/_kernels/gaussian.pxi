@@ -393,7 +393,9 @@ cdef class Gaussian(Term):
         for n in range(batch.count):
             log_densities[n] = deviances[n] * -0.5
 
-    cdef inline void smooth(self, Batch batch, Shape shape, const vec* weights, Totals* totals, vec* sums) noexcept nogil:
+    cdef inline void smooth(
+        self, Batch batch, Shape shape, const vec* weights, Totals* totals, vec* sums
+    ) noexcept nogil:
         """Backwards: a block's state is X'u, over the rows from t on."""
         cdef Py_ssize_t w = shape.columns, q = shape.random, C = self.n_covariates, n, t, i, j, c
         cdef bint reduced = shape.square or self.reduced

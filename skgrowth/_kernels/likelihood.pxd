@@ -12,10 +12,10 @@ cpdef enum Family:
 
 cdef struct Outputs:
     # Caller-owned results of one pass, all per unit of weight. Those marked optional may be NULL.
+    # The information must be zero at first, as a pass may skip the entries that always are.
     double* gradient           # (classes, parameters)
     double* shares             # (classes,): mean posterior
-    double* information        # optional (classes * parameters, classes * parameters): complete-data information.
-                               # It must be zero at first, as a pass may skip the entries that always are.
+    double* information        # optional (classes * parameters, classes * parameters): complete-data information
     double* log_likelihoods    # optional (subjects,)
     double* posteriors         # (subjects, classes); written with log_likelihoods
     double* scores             # (subjects, classes, n_scores): leading outcome scores; written with log_likelihoods

@@ -80,7 +80,7 @@ cdef class Term(Buffers):
     cdef Py_ssize_t offset, first_block
 
     def place(self, Py_ssize_t offset, Py_ssize_t first_block):
-        """Make it a term of a Sum whose block 0 is the Sum's block `offset`, and that counts only from `first_block`."""
+        """In a Sum, let its first block be the Sum's block `offset`, and let it count from `first_block` on."""
         if offset % CHUNK or not offset <= first_block < offset + self.n_blocks:
             raise ValueError("A term must begin with a chunk.")
         self.offset, self.first_block = offset, first_block

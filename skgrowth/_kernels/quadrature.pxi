@@ -1,7 +1,7 @@
 # The log of the integral of exp(h(z)), with h(z) the log-density of one block's rows less |z|^2 / 2, and its gradient.
 #
-# Row t has the linear predictor eta_t + reach_t' z. The rule is adaptive Gauss-Hermite: its nodes are z = m + inv(L') x,
-# where m is the mode of h, and L L' = I + sum(w_t reach_t reach_t') with w_t = max(-bend_t, 0) at the mode.
+# Row t has the linear predictor eta_t + reach_t' z. The rule is adaptive Gauss-Hermite: its nodes are
+# z = m + inv(L') x, where m is the mode of h, and L L' = I + sum(max(-bend_t, 0) reach_t reach_t') at the mode.
 #
 # The gradient is that of the rule, not of the integral: it follows m and L as they move with the parameters. That adds
 # nothing if the rule is exact. With few nodes, it is what lets an optimiser converge.
@@ -56,7 +56,7 @@ cdef class Quadrature(Buffers):
         self.grid.slopes = self.grid.powers + most_rows * rank * n
 
     cdef vec integrate(self, Row* rows, Py_ssize_t count, vec* start) noexcept nogil:
-        """Set the rows' d_eta and d_reach, and add to their d_a and d_b. `start` is a guess at the mode, and gets it."""
+        """Set the rows' d_eta and d_reach, and add to their d_a and d_b. `start` guesses the mode, and gets it."""
         if self.grid.rank == 1:
             return self.integrate_in(1, rows, count, start)
         if self.grid.rank == 2:

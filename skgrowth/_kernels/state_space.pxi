@@ -8,7 +8,8 @@
 # the smoothed state, the scores are
 #
 #     h_t: (u_t^2 - D_t) / 2        z_t: u_t a_t - (K_t - P_t N K_t)
-#     Q_t: (r_s^2 - N_ss) / 2       phi_t: r_s a_(t-1),s - (N diag(1, phi_t) P_(t-1))_ss        Psi: (r_b r_b' - N_bb) / 2
+#     Q_t: (r_s^2 - N_ss) / 2       phi_t: r_s a_(t-1),s - (N diag(1, phi_t) P_(t-1))_ss
+#     Psi: (r_b r_b' - N_bb) / 2
 #
 # Each is a product of two things that depend on y, less an `expected` part that classes can share.
 
@@ -266,7 +267,7 @@ cdef class StateSpace(Term):
             y = Series(residuals, 1)
 
     cdef inline vec filter_state(self, Py_ssize_t q, bint serial, Py_ssize_t rows) noexcept nogil:
-        """Turn the residuals into the filter's errors over their variances. Return the squared distance from the mean."""
+        """Turn the residuals into the filter's errors over their variances. Return the squared distance."""
         cdef Py_ssize_t n = q + serial, t, i
         cdef Series kept = self.entry(self.n_columns + KEPT)
         cdef Series z[MAX_RANDOM + 1]
@@ -377,12 +378,13 @@ cdef class StateSpace(Term):
 
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
         cdef Py_ssize_t k, b, row
-        cdef vec smallest = self.smallest[0]
+        cdef vec has_visits, smallest = self.smallest[0]
         for k in range(self.n_classes):
             for b in range(count):
                 row = self.blocks.row_start[first + b]
                 if row < self.blocks.row_start[first + b + 1]:
-                    self.shares[k] = self.shares[k] + weights[k * CHUNK + b] * self.blocks.data[row * self.width + PRESENT]
+                    has_visits = self.blocks.data[row * self.width + PRESENT]
+                    self.shares[k] = self.shares[k] + weights[k * CHUNK + b] * has_visits
             for b in range(self.n_typical if first + count == self.n_blocks else 0):
                 self.add_block_information(k, b, sums + k * triangular(self.n_parameters))
         self.smallest[0] = smallest

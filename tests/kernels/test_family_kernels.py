@@ -17,6 +17,7 @@ from skgrowth._estimators.training import Training
 from skgrowth._kernels import instruction_sets
 from skgrowth._model.components.event import Event
 from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._model.likelihood.quadrature import COARSE, LAPLACE, USUAL
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 
@@ -146,6 +147,35 @@ def test_one_random_effect(name):
 @pytest.mark.parametrize("name", ["bernoulli", "poisson", "zip", "ordinal", "censored", "spline_link"])
 def test_two_random_effects(name):
     check(*setting(name, 11, ["intercept", "linear"], n_nodes=41), PSI, tolerance=1e-6, step=0.15)
+
+
+@pytest.mark.parametrize("level", [LAPLACE, COARSE, USUAL])
+@pytest.mark.parametrize("n_effects", [1, 2, 3])
+@pytest.mark.parametrize("name", INTEGRATED)
+def test_the_gradient_is_that_of_the_rule_however_few_its_nodes(name, n_effects, level):
+    effects = ["intercept", "linear", "quadratic"][:n_effects]
+    model, X = setting(name, 21, effects, degree=2, growth_covariates=["x"])
+    training = Training.read(model_settings(model), X, None, None)
+    inner = Parameterization(training.model, training.specification)
+    internal = inner.internal(np.random.default_rng(1).uniform(0.2, 0.5, inner.tape.n_inputs))
+    for instruction_set in instruction_sets():
+        packed = PackedPanel(training.model, training.merged, instruction_set).at_level(level)
+        expected = differences(lambda at, each=packed: each.likelihood(2).evaluate(at)[0], internal)
+        assert_allclose(packed.likelihood(2).evaluate(internal)[1].ravel(), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("level", [LAPLACE, USUAL])
+@pytest.mark.parametrize("name", INTEGRATED)
+def test_starting_from_the_last_modes_leads_to_the_same_value(name, level):
+    model, X = setting(name, 21, ["intercept", "linear"])
+    training = Training.read(model_settings(model), X, None, None)
+    inner, rng = Parameterization(training.model, training.specification), np.random.default_rng(1)
+    here, elsewhere = (inner.internal(rng.uniform(0.2, 0.6, inner.tape.n_inputs)) for _ in range(2))
+    cold, warm = (training.packed.at_level(level).likelihood(2) for _ in range(2))
+    values = [warm.evaluate(at)[0] for at in (elsewhere, here, here, here)]
+    expected = cold.evaluate(here)[0]
+    assert values[1] == pytest.approx(expected, abs=2e-3)
+    assert values[3] == pytest.approx(expected, abs=1e-9)
 
 
 @pytest.mark.parametrize("psi", [(0.5, 0.02, -0.1), (0.0, 0.02, 0.0), (0.5, 0.0, 0.0), (0.0, 0.0, 0.0)], ids=str)
