@@ -28,6 +28,7 @@ class ParameterKind:
     may_diverge: bool = False  # although it has a bound on one side
 
     nonlinear: bool = False  # in the Gaussian moments, so that even one class can have several maxima
+    identified_alike: bool = False  # at all its values, although it is nonlinear
     runs_off: bool = True  # so that a start has to be kept from going far
     perturb: Callable[[Floats, Floats], Floats] | None = None  # a start's values, given standard normal noise
 

@@ -132,6 +132,8 @@ cdef class StateSpace(Term):
                 self.serve(2, True, block, out + block - first)
             elif q == 2:
                 self.serve(2, False, block, out + block - first)
+            elif q == 4 and not self.serial:
+                self.serve(4, False, block, out + block - first)
             else:
                 self.serve(q, self.serial, block, out + block - first)
 

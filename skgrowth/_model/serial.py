@@ -21,7 +21,7 @@ class Steps(NamedTuple):
 
 
 class Serial(ABC):
-    """`parameters` has the values of its `slots` along its first axis."""
+    """`parameters` has the values of its `slots`, once `recoded`, along its first axis."""
 
     slots: slice
     unit: float  # of time
@@ -36,6 +36,10 @@ class Serial(ABC):
     def covariance(self, parameters: Any, times: Any, other_times: Any) -> Any:
         """That of the state at two times."""
 
+    def recoded(self, values: Any) -> Any:
+        """Its internal parameters, on a scale on which the likelihood bends gently."""
+        return values
+
     def split(self, variances: Any) -> tuple[Any, Any]:
         """The state's loading and the noise's variance, given the model's residual variance."""
         return 0 * variances + 1, variances
@@ -46,7 +50,7 @@ class Serial(ABC):
 
     def parameters_in(self, cells: Any) -> Any:
         """Each broadcasts against (..., times)."""
-        return np.moveaxis(cells[..., self.slots, None], -2, 0)
+        return np.moveaxis(self.recoded(cells[..., self.slots, None]), -2, 0)
 
     def steps(self, times: Floats, first: Booleans) -> Steps:
         """For visits in the order of their times, along the last axis."""

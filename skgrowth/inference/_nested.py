@@ -14,6 +14,7 @@ from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator, model
 from skgrowth._estimators.training import Training
 from skgrowth._model.components.event import Event
 from skgrowth._model.components.random_effects import FACTOR_COVARIANCES, FACTOR_VARIANCES
+from skgrowth._model.components.serial_processes import SERIAL_RATES
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._results.comparable import require_same_outcomes
@@ -89,6 +90,10 @@ def likelihood_ratio_test(
     # Satorra and Bentler's (2001) factor for a difference. A parameter that sits on a boundary has no score to judge
     # by, and counts as it would in a true model.
     scaling = 1 + excess / df if errors == "robust" else 1.0
+    # A serial process of no variance has no rate. The estimated rate is then the luckiest one, not a regular estimate.
+    rates = [{p.name for p in fit.parameterization.of_kind(SERIAL_RATES) if p.fixed is None} for fit in (small, large)]
+    irregular = bool(rates[1] - (rates[0] - {label.partition("[")[0] for label in small.solution.unidentified}))
+    scaling = max(scaling, 1.0) if irregular else scaling
     if scaling <= 0:
         raise ValueError(
             f"The scaling factor came out as {scaling:.2f}, as it can in small samples or when the restriction fits "
@@ -97,7 +102,7 @@ def likelihood_ratio_test(
     unscaled = max(statistic, 0.0)
     statistic = unscaled / scaling
     p_value = chi2.sf(statistic, df)
-    if n_boundary:  # Self and Liang (1987)
+    if n_boundary and not irregular:  # Self and Liang (1987)
         p_value = (p_value + (chi2.sf(statistic, df - 1) if df > 1 else statistic < 1e-6)) / 2
     return pd.Series(
         {

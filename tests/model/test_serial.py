@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import chi2, multivariate_normal, norm
+from sklearn.base import clone
 
 import skgrowth as sg
 from skgrowth import inference
@@ -123,3 +124,23 @@ def test_tied_times_are_refused_under_ar1():
         fit("ar1", tied)
     with pytest.raises(ValueError, match="distinct times"):
         fit("ar1", diary(TRUTH["ar1"], 50, 8)[0]).score_samples(tied)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ar1_contains_independent_residuals_however_close_the_visits(seed):
+    X = diary(TRUTH["ou"] | {"var(serial)": 0.0}, 100, 30, seed=seed)[0]
+    independent, free = fit(None, X), fit("ar1", X)
+    held = clone(free).set_params(fixed={"ar1": 0}).fit(X)
+    assert held.log_likelihood_ == pytest.approx(independent.log_likelihood_, abs=1e-6)
+    assert free.log_likelihood_ > independent.log_likelihood_ - 1e-4
+    assert free.n_parameters_ == independent.n_parameters_ + 1
+    for model in (free, held):
+        errors = model.parameters().loc[list(CURVE), "std_error"]
+        assert_allclose(errors, independent.parameters().loc[list(CURVE), "std_error"], rtol=0.02)
+
+
+def test_a_process_that_the_data_lack_is_tested_without_the_boundary_mixture():
+    X = diary(TRUTH["ou"] | {"var(serial)": 0.02}, 100, 20)[0]
+    test = inference.likelihood_ratio_test(fit(None, X), fit("ou", X))
+    assert test["scaling"] >= 1
+    assert test["p_value"] == pytest.approx(chi2.sf(test["statistic"], test["df"]))

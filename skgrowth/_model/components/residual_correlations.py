@@ -25,7 +25,12 @@ def _perturb(values: Floats, noise: Floats) -> Floats:
 
 
 CORRELATIONS = ParameterKind(
-    "residual_correlations", "residual correlations", "equal residual variances", nonlinear=True, perturb=_perturb
+    "residual_correlations",
+    "residual correlations",
+    "equal residual variances",
+    nonlinear=True,
+    identified_alike=True,
+    perturb=_perturb,
 )
 
 

@@ -1,12 +1,12 @@
 """Residuals that correlate over time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skgrowth._autodiff.expression import exp, log, sqrt
+from skgrowth._autodiff.expression import Recorder, Value, exp, log, sin, sqrt
 from skgrowth._auxiliary import POSITIVE, AuxiliaryParameter, ParameterKind
 from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries
@@ -14,11 +14,15 @@ from skgrowth._model.components.base import Estimates, Spreads
 from skgrowth._model.components.growth_factors import FAR
 from skgrowth._model.components.residual_correlations import CORRELATIONS, NEARLY_ONE, ResidualCorrelation
 from skgrowth._model.model import Model
+from skgrowth._model.parameters.parameter import Guesses, Parameter, Transform
 from skgrowth._model.process import Process
 from skgrowth._model.serial import Serial, Steps
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Booleans, Floats, Integers
 from skgrowth._utils.wording import counted
+
+STEEP, RATES = 45.0, (1e-7, 70.0)  # of AR(1), for each step
+_LOG_RATES = np.log(RATES)
 
 
 def _perturb_positive(values: Floats, noise: Floats) -> Floats:
@@ -63,7 +67,11 @@ class SerialProcess(ResidualCorrelation, Serial):
 
 
 class Autoregression(SerialProcess):
-    """Residuals d steps apart correlate by rho to the power d. It can be negative only if every d is whole."""
+    """Residuals d steps apart correlate by rho to the power d. It can be negative only if every d is whole.
+
+    Otherwise rho is exp(-rate). Even a rho of 1e-20 then links visits that are close, so that a rho of 0 could not be
+    reached. Past a rate of `STEEP`, the rate therefore grows faster than rho implies, and the least rho stands for 0.
+    """
 
     name = "ar1"
 
@@ -71,8 +79,19 @@ class Autoregression(SerialProcess):
         super().__init__(model, process, summaries)
         self.unit, self.whole_steps = summaries.learn(process.name, partial(_step, process))
         self.phase = process.time_range[0]
-        bounds = -NEARLY_ONE if self.whole_steps else 1e-12, NEARLY_ONE
+        bounds = -NEARLY_ONE if self.whole_steps else 0.0, NEARLY_ONE
         self.auxiliaries = [AuxiliaryParameter(f"{self.prefix}ar1", CORRELATIONS, 0.2, bounds=bounds)]
+
+    def transform(self, curved: list[Parameter], specification: Specification) -> Transform:
+        bounded = super().transform(curved, specification)  # which also refuses fixed values out of range
+        return bounded if self.whole_steps else _ByRate(curved)
+
+    def recoded(self, values: Any) -> Any:
+        """Without whole steps, the logarithm of the rate."""
+        if self.whole_steps:
+            return values
+        rate = -1.0 * log(values)
+        return log(rate + exp(rate - STEEP))
 
     def check_new_data(self, panel: Panel) -> None:
         if not self.series.shared:
@@ -89,23 +108,47 @@ class Autoregression(SerialProcess):
         odd = self.odd(times.astype(float), other_times.astype(float)) if self.whole_steps else 0
         return self._power(parameters[0], self.gaps(times, other_times), odd)
 
-    def _power(self, rho: Any, gaps: Any, odd: Any) -> Any:
+    def _power(self, parameter: Any, gaps: Any, odd: Any) -> Any:
         if not self.whole_steps:
-            return exp(gaps * log(rho))
-        return exp((gaps - odd) * (0.5 * log(rho * rho + 1e-200))) * (1 + odd * (rho - 1))
+            return exp(gaps * (-1.0 * exp(parameter)))
+        return exp((gaps - odd) * (0.5 * log(parameter * parameter + 1e-200))) * (1 + odd * (parameter - 1))
 
     def least_share(self, parameters: Floats) -> Floats:
-        least_gap = np.diff(np.sort(self.series.filled_times())).min(initial=np.inf)
-        closest = np.abs(parameters[0]) ** (least_gap / self.unit)
+        least_gap = np.diff(np.sort(self.series.filled_times())).min(initial=1e3 * self.unit)
+        closest = self._power(np.abs(parameters[0]) if self.whole_steps else parameters[0], least_gap / self.unit, 0)
         return (1 - closest) / (1 + closest)
 
     def start(self, starts: Floats, between: Floats, rng: np.random.Generator) -> None:
         """It gets what the factors leave of the likeness of waves."""
         super().start(starts, between, rng)
         starts[1:, :, self.slots] = 0.9 * (1 - between[1:])
+        if not self.whole_steps:  # close visits can make a maximum of their own near independence
+            starts[3::4, :, self.slots] = np.exp(-rng.uniform(0.2, 0.9, starts[3::4, :, self.slots].shape) * RATES[1])
 
     def describe(self, specification: Specification) -> Iterator[str]:
         yield f"{self.auxiliaries[0].name}: the correlation of residuals whose times differ by {self.unit:.6g}"
+
+
+class _ByRate(NamedTuple):
+    """A correlation exp(-rate), whose rate's logarithm goes with a sine between those of `RATES`."""
+
+    parameters: Sequence[Parameter]
+
+    def record(self, recorder: Recorder, cells: list[list[Value]]) -> None:
+        middle, reach = _LOG_RATES.mean(), np.ptp(_LOG_RATES) / 2
+        for parameter in self.parameters:
+            if parameter.fixed is None:
+                rho = exp(-1.0 * exp(sin(recorder.input(parameter.label)) * reach + middle))
+            else:
+                rho = max(parameter.fixed, np.exp(-RATES[1]))
+            for cell in parameter.cells:
+                cells[cell][parameter.slot] = rho
+
+    def guesses(self, cells: Floats) -> Guesses:
+        for parameter in (each for each in self.parameters if each.fixed is None):
+            rates = -log(cells[:, parameter.cells, parameter.slot])
+            sines = (np.log(rates.clip(*RATES)) - _LOG_RATES.mean()) / (np.ptp(_LOG_RATES) / 2)
+            yield parameter.label, np.arcsin(sines.clip(-1, 1)).mean(axis=1)
 
 
 class OrnsteinUhlenbeck(SerialProcess):

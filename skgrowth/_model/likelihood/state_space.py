@@ -35,7 +35,9 @@ class StateSpaceTerm:
     model: Model
 
     def parameters(self, cells: Any) -> list[Any]:
-        model, cell = self.model, cells[0]
+        model, cell = self.model, cells[0].copy()
+        for serial in model.serial.values():
+            cell[serial.slots] = serial.recoded(cell[serial.slots])
         picked = [*cell[model.layout.residuals], 0.0] if model.layout.variances_by_wave else []
         return [*factor_parameters(model, cell), *cell[_global_slots(model)], *picked]
 

@@ -71,7 +71,7 @@ def local_gram(parameterization: Parameterization, internal: Floats, panel: Pane
     if not model.gaussian.all():
         cells[:, layout.means], cells[:, layout.psi] = cells[:, layout.means].clip(-0.3, 0.3), identity
     for template in (each for component in model.components for each in component.templates):
-        if template.auxiliary and not template.kind.nonlinear:
+        if template.auxiliary and (template.kind.identified_alike or not template.kind.nonlinear):
             cells[:, template.slot] = template.auxiliary.start
     raised = parameterization.internal(parameterization.unconstrained(raised[None])[0])
     witnesses = panel.take(_witnesses(panel)) if model.plan.purely_gaussian and model.plan.dense else panel
