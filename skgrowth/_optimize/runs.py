@@ -1,7 +1,7 @@
 """Run batches of starts, and judge where each ended."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,9 @@ from skgrowth._utils.workers import n_workers, on_cluster, run
 PROPER, UNBOUNDED, EMPTY, DUPLICATE = "proper", "unbounded likelihood", "empty class", "duplicate class"
 SPIKE, SMALL_CLASS, FAILED, SCREENED_OUT = "spike", "class under min_class_share", "failed", "screened out"
 DEGENERATE = UNBOUNDED, SPIKE, EMPTY, DUPLICATE
+
+_BAD_ENDINGS = {Ending.UNBOUNDED: UNBOUNDED, Ending.EMPTY_CLASS: EMPTY, Ending.FAILED: FAILED}
+_STATUS_BY_ENDING = np.array([_BAD_ENDINGS.get(ending, PROPER) for ending in Ending], dtype=object)
 
 Ends = tuple[np.ndarray, ...]  # as LBFGS.climb returns them
 
@@ -136,27 +139,30 @@ def begin(
     budget: int,
     tol: float,
 ) -> Runs:
-    """Climb from internal parameters, (starts, classes, parameters)."""
+    """Climb from internal parameters, (starts, classes, parameters). The ends have yet to be `judged`."""
     count = len(internal)
     climbs = Climbs(parameterization.unconstrained(internal), np.full(count, min(budget, rules.max_iter)), tol, False)
     ends = climb(packed, parameterization, rules, climbs)
-    return _judged(
-        ends, np.full(count, origin, dtype=object), np.full(count, source, dtype=float), parameterization, rules
-    )
+    return _runs(ends, np.full(count, origin, dtype=object), np.full(count, source, dtype=float))
 
 
 def resume(packed: PackedPanel, parameterization: Parameterization, rules: Rules, runs: Runs, tol: float) -> Runs:
     """Carry on to convergence with what is left of each start's iterations."""
     ends = climb(packed, parameterization, rules, Climbs(runs.unconstrained, rules.max_iter - runs.n_iter, tol, True))
-    resumed = _judged(ends, runs.origin, runs.source, parameterization, rules)
+    resumed = judged(_runs(ends, runs.origin, runs.source), parameterization, rules)
     resumed.n_iter += runs.n_iter
     return resumed
 
 
-def _judged(ends: Ends, origin: np.ndarray, source: Floats, parameterization: Parameterization, rules: Rules) -> Runs:
+def _runs(ends: Ends, origin: np.ndarray, source: Floats) -> Runs:
+    """With the status that the optimiser's own ending implies."""
     unconstrained, internal, shares, value, n_iter, ending = ends
-    status = np.full(len(value), PROPER, dtype=object)
-    runs = Runs(unconstrained, internal, shares, value, n_iter, ending, origin, source, status)
+    return Runs(unconstrained, internal, shares, value, n_iter, ending, origin, source, _STATUS_BY_ENDING[ending])
+
+
+def judged(runs: Runs, parameterization: Parameterization, rules: Rules) -> Runs:
+    """With the status of each end that is degenerate."""
+    internal, shares, status = runs.internal, runs.shares, np.full(len(runs), PROPER, dtype=object)
     converged = runs.ending == Ending.CONVERGED
     status[shares.min(axis=1) < rules.least_share] = SMALL_CLASS
     if rules.least_variances is not None:
@@ -164,13 +170,12 @@ def _judged(ends: Ends, origin: np.ndarray, source: Floats, parameterization: Pa
     if converged.any() and parameterization.n_classes > 1:
         status[np.flatnonzero(converged)[_has_duplicate(runs.internal[converged], parameterization.model)]] = DUPLICATE
     status[((runs.shares @ parameterization.margins).min(axis=1) < rules.subject_share / 2) & converged] = EMPTY
-    status[runs.ending == Ending.EMPTY_CLASS] = EMPTY
-    status[runs.ending == Ending.UNBOUNDED] = UNBOUNDED
+    status = np.where(runs.proper, status, runs.status)
     cells = parameterization.model.layout.cells(internal)
     for component in parameterization.model.components:
         status[component.is_unbounded(cells)] = UNBOUNDED
     status[runs.ending == Ending.FAILED] = FAILED
-    return runs
+    return replace(runs, status=status)
 
 
 def _has_duplicate(internal: Floats, model: Model) -> Booleans:

@@ -14,7 +14,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.likelihood.quadrature import USUAL
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.lbfgs import Ending
-from skgrowth._optimize.runs import FAILED, PROPER, SCREENED_OUT, SMALL_CLASS, Rules, Runs, begin, resume
+from skgrowth._optimize.runs import FAILED, PROPER, SCREENED_OUT, SMALL_CLASS, Rules, Runs, begin, judged, resume
 from skgrowth._optimize.starts import Starts, one_class_starts
 from skgrowth._utils.typing import Booleans, Floats, Integers
 
@@ -146,7 +146,8 @@ class Search:
         """One start for each distinct proper maximum, best first."""
         rows = np.flatnonzero(self.runs.proper)
         rows = rows[np.argsort(-self.runs.value[rows], kind="stable")]
-        firsts = np.flatnonzero(-np.diff(self.runs.value[rows], prepend=np.inf) > self.tolerance)
+        values = self.runs.value[rows]
+        firsts = np.flatnonzero(np.append(np.inf, values[:-1]) - values > self.tolerance)
         # Of the starts that share a maximum take the earliest, since which is highest is a matter of rounding.
         return np.minimum.reduceat(rows, firsts) if len(rows) else rows
 
@@ -174,7 +175,8 @@ class Search:
 
     def _begin(self, packed: PackedPanel, internal: Floats, origin: object, source: object) -> Runs:
         rules = self.context.rules
-        return begin(packed, self.parameterization, rules, internal, origin, source, rules.max_iter, self.context.tol)
+        runs = begin(packed, self.parameterization, rules, internal, origin, source, rules.max_iter, self.context.tol)
+        return judged(runs, self.parameterization, rules)
 
     def _screen_and_finish(self, starts: Starts, count: int) -> Runs:
         context = self.context
@@ -182,7 +184,7 @@ class Search:
         budget = context.rules.max_iter // 2 + 1 if subsampled else SCREENING_ITERATIONS
         tol = max(context.tol, SCREENING_GAIN / SAME_MAXIMUM * self.tolerance)
         runs = begin(context.rough, self.parameterization, context.rules, *self._propose(starts, count), budget, tol)
-        waiting = np.flatnonzero(np.isin(runs.ending, [Ending.CONVERGED, Ending.ITERATION_LIMIT]))
+        waiting = np.flatnonzero(runs.proper)
         runs.status[waiting], runs.ending[waiting] = SCREENED_OUT, Ending.ITERATION_LIMIT
         # Starts made from a solution have a head start, so they compete only with each other.
         waiting = waiting[np.argsort(-runs.value[waiting].round(9), kind="stable")]

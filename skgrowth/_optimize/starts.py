@@ -50,6 +50,7 @@ class Starts:
         by_part = zip(*(self._own_curves(part, cells) for part in panel.parts()), strict=True)
         self.departures, self.leftovers, noise = map(np.concatenate, by_part)
         self.chances = panel.weights / panel.weights.sum()
+        self.chances_below = self.chances.cumsum()[:-1]
         scatter = self.departures.T * self.chances @ self.departures
         self.scatter = np.linalg.cholesky(scatter + 1e-12 * np.eye(len(scatter)))
         #: The typical variance of a subject around their own curve.
@@ -92,7 +93,7 @@ class Starts:
 
     def sampled(self, count: int, n_classes: int, rng: np.random.Generator) -> Floats:
         """Each class starts near one subject's curve."""
-        subjects = rng.choice(len(self.chances), (count, n_classes), p=self.chances)
+        subjects = self.chances_below.searchsorted(rng.random((count, n_classes)), side="right")
         return self._reshaped(self._around_base(self.departures[subjects], rng), rng, subjects)
 
     def perturbed(self, count: int, n_classes: int, rng: np.random.Generator) -> Floats:
