@@ -69,14 +69,14 @@ def _rmsea_inference(chi2: float, df: int, n: float) -> dict[str, float]:
 
 def _baseline(model: Model, fit: SaturatedReference, sampled: bool) -> tuple[float, int, float]:
     """The log-likelihood, parameter count and excess of independent waves, each with its own mean and variance."""
-    panel, y = fit.panel, model.scaling.standardised(fit.panel.y)
-    errors = (y - panel.wave_means(y[panel.observed]))[:, fit.waves]
-    counts = panel.weights @ panel.observed[:, fit.waves]
-    variances = panel.weights @ np.nan_to_num(errors**2) / counts
-    value = -counts @ (np.log(2 * np.pi * variances) + 1) / 2
-    squares = errors**2 / variances
-    traces = panel.weights ** (1 + sampled) @ np.nan_to_num(squares + (squares - 1) ** 2 / 2) / counts
-    return float(value), 2 * len(counts), (traces - 2).sum()
+    seen, weights = fit.panel.observations, fit.panel.visit_weights()
+    counts = np.where(fit.waves, seen.wave_sums(weights), 1)
+    squares = (seen.y - (seen.wave_sums(weights * seen.y) / counts)[seen.wave]) ** 2
+    variances = np.where(fit.waves, seen.wave_sums(weights * squares), 1) / counts
+    value = -counts[fit.waves] @ (np.log(2 * np.pi * variances / model.scaling.units**2)[fit.waves] + 1) / 2
+    squares /= variances[seen.wave]
+    traces = seen.wave_sums(weights ** (1 + sampled) * (squares + (squares - 1) ** 2 / 2)) / counts
+    return float(value), 2 * int(fit.waves.sum()), (traces[fit.waves] - 2).sum()
 
 
 def _srmr(fit: SaturatedReference, mixture: FittedMixture) -> float:

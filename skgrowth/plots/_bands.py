@@ -40,8 +40,11 @@ def quantile_bands(panel: Panel, assigned: Integers, heads: Floats, shared_times
 
 def pooled_quantiles(values: Floats, weights: Floats, heads: Floats) -> Floats:
     """The `LEVELS`, interpolated between the groups' means. `heads` counts the subjects in each row."""
-    order = values.argsort(kind="stable")
-    values, weights, heads = values[order], weights[order], heads[order]
+    if np.ptp(weights) or np.ptp(heads):
+        order = values.argsort(kind="stable")
+        values, weights, heads = values[order], weights[order], heads[order]
+    else:
+        values = np.sort(values)
     ranks = np.r_[0, heads.cumsum()]
     n_groups = min(int(ranks[-1] // FEWEST), MOST_GROUPS)
     edges = np.arange(n_groups + 1) * ranks[-1] // n_groups
@@ -58,9 +61,9 @@ def pooled_quantiles(values: Floats, weights: Floats, heads: Floats) -> Floats:
 
 
 def _waves(panel: Panel, members: Integers) -> Iterator[Slice]:
-    for times, values in zip(np.broadcast_to(panel.times, panel.y.shape).T, panel.y.T, strict=True):
-        rows = members[~np.isnan(values[members])]
-        yield rows, times[rows], values[rows]
+    for times, values in zip(np.broadcast_to(panel.times, panel.y.shape).T, panel.y[members].T.copy(), strict=True):
+        seen = ~np.isnan(values)
+        yield members[seen], times[members[seen]], values[seen]
 
 
 def _bins(panel: Panel, members: Integers) -> Iterator[Slice]:

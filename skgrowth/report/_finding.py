@@ -48,9 +48,8 @@ def _own_classes(analysis: Analysis, outcome: str) -> pd.DataFrame:
     )
 
 
-def certainty(enumeration: ClassEnumerator, X: Table) -> dict[str, str]:
-    """A few sentences on each thing that a reader may doubt."""
-    fit = enumeration.fit_results_
+def certainty(enumeration: ClassEnumerator, fit: FitResults, X: Table) -> dict[str, str]:
+    """A few sentences on each thing that a reader may doubt about the chosen `fit`."""
     evidence = [_agreement(enumeration), _margin(enumeration), *_tests(enumeration)]
     points = {"How many classes": " ".join(filter(None, evidence))}
     if fit.n_classes > 1 and fit.solution.proper:

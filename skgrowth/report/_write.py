@@ -129,11 +129,13 @@ def write_report(
         curve = GrowthCurve.fit(enumeration, analysis)
         models: dict[str, Fitted] = {} if curve.is_enumerated else {GROWTH_CURVE: curve.model}
         models |= {name: enumeration, **alternatives}
-        others = [(other, results_of(model)) for other, model in each_fit(models)]
+        curve_disclosure = Disclosure.read(curve.model.fit_results_, X, fewest)
+        known = {id(each.fit.solution): each for each in (analysis.disclosure, curve_disclosure)}
         fits = [
-            (other, disclosure_of(fit if each.solution is fit.solution else each, X, fewest)) for other, each in others
+            (other, known.get(id(results_of(model).solution)) or disclosure_of(results_of(model), X, fewest))
+            for other, model in each_fit(models)
         ]
-        tables = _tables(analysis, enumeration, curve, describe)
+        tables = _tables(analysis, enumeration, curve, curve_disclosure, describe)
         tables["comparison"], tables["shapes"] = _model_tables.comparison(models, [each for _, each in fits])
         page = render(
             title=title,
@@ -147,7 +149,7 @@ def write_report(
             figures=Displays(analysis, enumeration, fits, max_subjects, xlabel, ylabel).images(),
             fewest=fewest,
             criterion=_finding.criterion_name(enumeration.criterion),
-            certainty=_finding.certainty(enumeration, X),
+            certainty=_finding.certainty(enumeration, fit, X),
             cautions=without_extremes(enumeration.cautions_, fewest),
             curve_cautions=without_extremes(curve.model.cautions_, fewest),
             level=level(alpha),
@@ -172,11 +174,10 @@ def _constraints(model: Fitted) -> list[str]:
 
 
 def _tables(
-    analysis: Analysis, enumeration: ClassEnumerator, curve: GrowthCurve, describe: Any
+    analysis: Analysis, enumeration: ClassEnumerator, curve: GrowthCurve, curve_disclosure: Disclosure, describe: Any
 ) -> dict[str, pd.DataFrame | str | None]:
     """By their names in the template. A sentence says why one is missing; None means that it does not apply."""
     fit, X, errors, alpha = analysis.fit, analysis.X, analysis.errors, analysis.alpha
-    curve_disclosure = Disclosure.read(curve.model.fit_results_, X, analysis.disclosure.fewest)
     tables = {
         "finding": _finding.classes(analysis),
         "curve": _model_tables.parameters(curve_disclosure, "robust", alpha),
