@@ -7,24 +7,14 @@ from operator import methodcaller
 
 import numpy as np
 
-cdef extern from *:
-    """
-    #if defined(__x86_64__) && defined(__GNUC__)
-    /* A library on Windows does not look at the processor as it loads. */
-    #define CPU_HAS(feature) (__builtin_cpu_init(), __builtin_cpu_supports(feature) != 0)
-    #else
-    #define CPU_HAS(feature) 0
-    #endif
-    #define HAS_AVX2 (CPU_HAS("avx2") && CPU_HAS("fma"))
-    #define HAS_AVX512 (CPU_HAS("avx512f") && CPU_HAS("avx512dq") && CPU_HAS("fma"))
-    """
-    bint HAS_AVX2
-    bint HAS_AVX512
+cdef extern from "processor.h":
+    bint runs_avx2()
+    bint runs_avx512()
 
 
 def processor_runs():
     """Names of the instruction sets that this processor can run, fastest first."""
-    return (["avx512"] if HAS_AVX512 else []) + (["avx2"] if HAS_AVX2 else []) + ["portable"]
+    return (["avx512"] if runs_avx512() else []) + (["avx2"] if runs_avx2() else []) + ["portable"]
 
 
 cdef class Likelihood:

@@ -101,6 +101,12 @@ def assert_matches_scipy(model, panel, internal):
         assert_allclose(likelihood.evaluate(internal)[0], np.average(values, weights=panel.weights), rtol=1e-12)
 
 
+def test_avx2_is_found_wherever_numpy_finds_it():
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    found = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    assert ("avx2" in instruction_sets()) == bool(found & {"AVX2", "X86_V3"})
+
+
 def test_a_portable_build_always_exists():
     assert "portable" in instruction_sets()
 
