@@ -67,6 +67,7 @@ class Serial(ABC):
         order = times.argsort(axis=1, kind="stable")
         steps = self.steps(np.take_along_axis(times, order, axis=1), np.arange(times.shape[1]) == 0)
         kept, added = np.broadcast_arrays(*self.transition(self.parameters_in(cells), steps))
+        added = np.maximum(added, 0)  # rounding can take it under, at a gap of zero
         for at, waves in enumerate(order.T):
             yield (np.arange(len(times)), waves), kept[..., at], added[..., at]
 
@@ -93,7 +94,7 @@ class Serial(ABC):
             total = np.where(observed[rows, at], loading**2 * uncertainty + noises[:, rows, at], np.inf)
             gain = loading * uncertainty / total
             state = predicted + gain[..., None] * (residuals[:, rows, at] - loading[..., None] * predicted)
-            spread = uncertainty * (1 - gain * loading)
+            spread = uncertainty * np.where(observed[rows, at], noises[:, rows, at] / total, 1)
             filtered.append((rows, at, state, spread, predicted, uncertainty, back))
 
         states, spreads = np.empty(residuals.shape), np.empty(residuals.shape[:3])
