@@ -230,7 +230,7 @@ class FittedMixture:
             parts = seen.parts if times is None else self._at_times(piece, times, outcome)
             if seen.parts.theta is None:
                 mean, variance = seen.given(parts)
-            elif any(component.needs_moments for component in model.components):
+            elif model.links_waves:
                 mean, variance = self._linked_forecast(piece, seen, parts, process, times)
             else:
                 mean, variance = self._serial_forecast(piece, seen, parts, process, times)
@@ -262,14 +262,14 @@ class FittedMixture:
         self, panel: Panel, seen: RandomEffectPosterior, parts: Parts, process: Process, times: Floats | None
     ) -> tuple[Floats, Floats]:
         """Likewise, in time that is linear in the visits. New times count as further waves, which nobody attended."""
-        model, cells, own, (mean, variance) = self.model, self.cells(panel), process.waves, seen.given(parts)
-        residuals = np.nan_to_num(model.scaling.standardised(panel.y) - seen.parts.mean(seen.coefficients()))
+        model, cells, own = self.model, self.cells(panel), process.waves
+        coefficients, psi = seen.coefficients(), seen.covariance()
+        mean, variance = parts.mean(coefficients), parts.variance(psi)
+        residuals = np.nan_to_num(model.scaling.standardised(panel.y) - seen.parts.mean(coefficients))
         loadings = np.broadcast_to(seen.parts.loadings, (*residuals.shape, model.layout.n_random))
         series = np.concatenate([residuals[..., None], loadings], axis=-1)[:, :, own]
-        own_times, observed = (
-            np.broadcast_to(Inputs.of(model, panel).times, panel.y.shape)[:, own],
-            panel.observed[:, own],
-        )
+        own_times = np.broadcast_to(Inputs.of(model, panel).times, panel.y.shape)[:, own]
+        observed = panel.observed[:, own]
         variances = moments.residual_variances(model, cells)[..., own]
         if times is not None:
             own_times = np.hstack([own_times, np.tile(times, (len(panel), 1))])
@@ -282,7 +282,7 @@ class FittedMixture:
         rows, new = (own, slice(None)) if times is None else (slice(None), slice(-len(times), None))
         loadings = parts.loadings[..., rows, :] - carried[:, :, new, 1:]
         mean[..., rows] += carried[:, :, new, 0]
-        variance[..., rows] = (loadings @ seen.covariance() * loadings).sum(axis=-1) + left[:, :, new]
+        variance[..., rows] = parts._replace(columns=loadings, variances=left[:, :, new]).variance(psi)
         return mean, variance
 
     def trajectories(self, panel: Panel, times: Floats | None = None, outcome: str | None = None) -> Floats:

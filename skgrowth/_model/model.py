@@ -59,6 +59,11 @@ class Model:
         """The serial processes, by the number of their series."""
         return {each.process or 0: each for each in self.components if isinstance(each, Serial)}
 
+    @cached_property
+    def links_waves(self) -> bool:
+        """Whether a component, such as lagged effects, links the waves in a way that the Kalman filter cannot."""
+        return any(component.needs_moments for component in self.components)
+
     @property
     def other_outcomes(self) -> list[str]:
         """What it describes besides the series, such as 'event'."""

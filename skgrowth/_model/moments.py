@@ -109,10 +109,8 @@ def at_waves(model: Model, cells: Floats, inputs: Inputs) -> Parts:
 def at_times(model: Model, cells: Floats, inputs: Inputs, process: Process, times: Floats, varying: Floats) -> Parts:
     """The parts of new observations of one process."""
     if process.lagged:  # it is defined wave by wave, and interpolated between them
-        waves, weights = (
-            at_waves(model, cells, inputs),
-            _padded(model, process, within_waves(times, process.wave_times)),
-        )
+        waves = at_waves(model, cells, inputs)
+        weights = _padded(model, process, within_waves(times, process.wave_times))
         variances = (weights @ waves.noise() * weights).sum(axis=-1)
         return Parts(weights @ waves.columns, waves.coefficients, waves.offset @ weights.T, waves.psi, variances)
     columns = columns_at_times(model, process, times, varying)[None]

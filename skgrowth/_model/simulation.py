@@ -50,7 +50,7 @@ def _draw_series(
     """(subjects, waves), from standard normal random effects and residuals."""
     inputs = Inputs.of(model, panel)
     parts = at_waves(model, cell, inputs)
-    if model.specification.allow_improper or any(component.needs_moments for component in model.components):
+    if model.specification.allow_improper or model.links_waves:
         predictor = parts.mean() + np.einsum("...ts,...s->...t", _root(parts.covariance()), noise)
     else:
         variances = residual_variances(model, cell)

@@ -62,9 +62,8 @@ def fit_saturated(y: Floats, covariates: Floats, weights: Floats, sampling_weigh
             scores = np.hstack([by_mean, (solved[:, s] * solved[:, t] - precision[:, s, t]) * problem.halves])
             scores *= weights[rows, None] ** (1.0 if sampling_weights else 0.5)
             outer += scores.T @ scores
-        return float(np.trace(np.linalg.solve(observed, problem.directions.T @ outer @ problem.directions))) - len(
-            observed
-        )
+        outer = problem.directions.T @ outer @ problem.directions
+        return float(np.trace(np.linalg.solve(observed, outer))) - len(observed)
 
     together = problem.together
     return Saturated(point.value, means, point.covariance * together, together, len(observed), Deferred(excess))

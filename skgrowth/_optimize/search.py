@@ -126,7 +126,7 @@ class Search:
     def tighten(self, tol: float) -> None:
         """Go on to a smaller tolerance, with the starts that have been finished too."""
         self.context, self.finished = replace(self.context, tol=tol), {}
-        rows = np.flatnonzero((self.runs.ending == Ending.CONVERGED) & (self.runs.status != SCREENED_OUT))
+        rows = np.flatnonzero(self.runs.ending == Ending.CONVERGED)
         if len(rows):
             context = self.context
             self.runs.put(rows, resume(context.packed, self.parameterization, context.rules, self.runs.take(rows), tol))

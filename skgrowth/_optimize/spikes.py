@@ -33,7 +33,7 @@ def least_variances(model: Model, panel: Panel, one_class: Floats) -> Floats:
 def has_spike(model: Model, internal: Floats, floors: Floats) -> Booleans:
     """For each of (solutions, classes, parameters)."""
     suspect = np.full(len(internal), floors.any())
-    if not any(component.needs_moments for component in model.components) and not model.specification.allow_improper:
+    if not model.links_waves and not model.specification.allow_improper:
         cells = model.layout.cells(internal)
         least = residual_variances(model, cells)[..., floors > 0].min(axis=2, initial=np.inf, keepdims=True)
         for serial in model.serial.values():

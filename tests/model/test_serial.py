@@ -1,5 +1,7 @@
 """Serial processes against their covariance matrices written out in full, and against simulation."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,3 +146,10 @@ def test_a_process_that_the_data_lack_is_tested_without_the_boundary_mixture():
     test = inference.likelihood_ratio_test(fit(None, X), fit("ou", X))
     assert test["scaling"] >= 1
     assert test["p_value"] == pytest.approx(chi2.sf(test["statistic"], test["df"]))
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("ar1", {"ar1"}), ("ou", set()), ("brownian", set())])
+def test_only_a_correlation_is_standardised_even_after_pickling(kind, expected):
+    X = diary(TRUTH[kind], 100, 8)[0]
+    table = inference.standardised_estimates(pickle.loads(pickle.dumps(fit(kind, X))), X)
+    assert set(table.index) & (set(TRUTH[kind]) - set(CURVE)) == expected

@@ -40,7 +40,7 @@ class ResidualCorrelation(Component):
     by_wave: ClassVar = {CORRELATIONS.name: "residual_correlation is not 'same_wave'"}
 
     def standardised(self, estimates: Estimates, spreads: Spreads) -> Iterator[tuple[str, float]]:
-        yield from ((parameter.name, value) for parameter, value in estimates.items())
+        yield from ((parameter.name, value) for parameter, value in estimates.items() if parameter.kind == CORRELATIONS)
 
 
 class SameWave(BetweenWaves, ResidualCorrelation):

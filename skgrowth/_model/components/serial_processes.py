@@ -10,7 +10,6 @@ from skgrowth._autodiff.expression import Recorder, Value, exp, log, sin, sqrt
 from skgrowth._auxiliary import POSITIVE, AuxiliaryParameter, ParameterKind
 from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries
-from skgrowth._model.components.base import Estimates, Spreads
 from skgrowth._model.components.growth_factors import FAR
 from skgrowth._model.components.residual_correlations import CORRELATIONS, NEARLY_ONE, ResidualCorrelation
 from skgrowth._model.model import Model
@@ -22,7 +21,7 @@ from skgrowth._utils.typing import Booleans, Floats, Integers
 from skgrowth._utils.wording import counted
 
 STEEP, RATES = 45.0, (1e-7, 70.0)  # of AR(1), for each step
-_LOG_RATES = np.log(RATES)
+_MIDDLE, _REACH = np.log(RATES).mean(), np.ptp(np.log(RATES)) / 2  # of the rates' logarithms
 
 
 def _perturb_positive(values: Floats, noise: Floats) -> Floats:
@@ -135,10 +134,9 @@ class _ByRate(NamedTuple):
     parameters: Sequence[Parameter]
 
     def record(self, recorder: Recorder, cells: list[list[Value]]) -> None:
-        middle, reach = _LOG_RATES.mean(), np.ptp(_LOG_RATES) / 2
         for parameter in self.parameters:
             if parameter.fixed is None:
-                rho = exp(-1.0 * exp(sin(recorder.input(parameter.label)) * reach + middle))
+                rho = exp(-1.0 * exp(sin(recorder.input(parameter.label)) * _REACH + _MIDDLE))
             else:
                 rho = max(parameter.fixed, np.exp(-RATES[1]))
             for cell in parameter.cells:
@@ -147,7 +145,7 @@ class _ByRate(NamedTuple):
     def guesses(self, cells: Floats) -> Guesses:
         for parameter in (each for each in self.parameters if each.fixed is None):
             rates = -log(cells[:, parameter.cells, parameter.slot])
-            sines = (np.log(rates.clip(*RATES)) - _LOG_RATES.mean()) / (np.ptp(_LOG_RATES) / 2)
+            sines = (np.log(rates.clip(*RATES)) - _MIDDLE) / _REACH
             yield parameter.label, np.arcsin(sines.clip(-1, 1)).mean(axis=1)
 
 
@@ -179,9 +177,6 @@ class OrnsteinUhlenbeck(SerialProcess):
         span = max(np.ptp(self.series.time_range) / self.unit, 1)
         starts[1:, 0, self.slots.start + 1] = np.exp(rng.uniform(-np.log(span), 1, len(starts) - 1))
 
-    def standardised(self, estimates: Estimates, spreads: Spreads) -> Iterator[tuple[str, float]]:
-        yield from ()
-
     def describe(self, specification: Specification) -> Iterator[str]:
         variance, rate = (each.name for each in self.auxiliaries)
         yield f"{variance}: of a process in the residuals, whose correlation over a time d is exp(-{rate} d)"
@@ -211,9 +206,6 @@ class Brownian(SerialProcess):
         ages = [(each - self.origin) * (1 / self.unit) for each in (times, other_times)]
         one, other = (0.5 * (age + _magnitude(age)) for age in ages)
         return parameters[0] * (0.5 * (one + other - _magnitude(one - other)))
-
-    def standardised(self, estimates: Estimates, spreads: Spreads) -> Iterator[tuple[str, float]]:
-        yield from ()
 
     def describe(self, specification: Specification) -> Iterator[str]:
         name = self.auxiliaries[0].name

@@ -117,7 +117,7 @@ def _joint_term(model: Model) -> type[DenseTerm | StateSpaceTerm | StackedTerm] 
     normal = [process for process in model.processes if process.gaussian]
     shaped = [process for process in normal if process.shapes]
     beyond_the_filter = (
-        any(component.needs_moments for component in model.components),
+        model.links_waves,
         any(process.free for process in model.repeated),
         any(process.shared and not process.at_any_time for process in shaped),
         model.specification.allow_improper,
