@@ -10,7 +10,7 @@ from skgrowth._estimators.lgmm import LGMMClassifier
 from skgrowth._estimators.unstructured import UnstructuredMixture
 from skgrowth._io.files import load_model, save_model
 from skgrowth._results.results import FitResults
-from skgrowth.model_selection import ClassEnumerator, compare_models, cross_val_posteriors
+from skgrowth.model_selection import ClassEnumerator, SpecificationSearch, compare_models, cross_val_posteriors
 from skgrowth.report import write_report
 
 __version__ = version("skgrowth")
@@ -21,6 +21,7 @@ __all__ = [
     "GBTMRegressor",
     "LGMMClassifier",
     "LatentGrowthCurve",
+    "SpecificationSearch",
     "UnstructuredMixture",
     "basis",
     "compare_models",

@@ -37,7 +37,8 @@ class ParameterKind:
 class AuxiliaryParameter:
     """A parameter with one internal value of its own, outside the means and covariances.
 
-    The named value is `scale` times the internal one, in whose units `start`, `bounds` and `kinks` are.
+    The named value is `scale` times the internal one, in whose units `start`, `bounds` and `kinks` are. If it is
+    `reciprocal`, it is one over that.
     """
 
     name: str
@@ -49,6 +50,7 @@ class AuxiliaryParameter:
     follows: bool = False  # lies above the one before it
     earlier: tuple[float, ...] = ()  # what one unit of it adds to those just before it, as centring brings about
     kinks: tuple[float, ...] = ()  # values at which the likelihood has a corner
+    reciprocal: bool = False
 
 
 def perturb_logit(values: Floats, noise: Floats) -> Floats:

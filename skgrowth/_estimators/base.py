@@ -324,9 +324,9 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         return settings
 
 
-def model_settings(estimator: TrajectoryMixture) -> dict[str, Any]:
+def model_settings(estimator: TrajectoryMixture, **changes: Any) -> dict[str, Any]:
     """An estimator's parameters, checked, with a value for each that any estimator has."""
-    settings = {**parameters.DEFAULTS, **estimator.get_params(deep=False)}
+    settings = {**parameters.DEFAULTS, **estimator.get_params(deep=False), **changes}
     parameters.check_parameters(settings)
     return estimator._translated({**settings, "family": as_families(settings["family"]), **estimator._implied})
 

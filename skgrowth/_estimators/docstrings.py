@@ -53,7 +53,8 @@ _PARTS = {
         From a growth factor, mediator or distal outcome to those that predict it: ``{"read.linear":
         ["anti.intercept"]}``. They replace the default paths from that mediator, or to that distal outcome.
     family : str or object from skgrowth.families, or a dict of them, default="gaussian"
-        "bernoulli", "poisson", "zip", "negative_binomial", "ordinal", "beta", or such as ``CensoredNormal(0, 30)``.
+        "student_t", "skew_t", "bernoulli", "poisson", "zip", "negative_binomial", "ordinal", "beta", or such as
+        ``CensoredNormal(0, 30)``.
     dropout : bool, default=False
         Model leaving for good as well, by a logit that depends on the class, the wave and the (first) outcome's last
         value.

@@ -16,7 +16,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import read_known_class
 from skgrowth._data.roles import Roles
 from skgrowth._data.screening import refuse_unfittable, suspicions
-from skgrowth._model.assembly import new_model, read_panel, resolve
+from skgrowth._model.assembly import new_model, read_panel, resolve, specify
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.identification import gram_matrix
@@ -63,8 +63,6 @@ class Training:
         roles = _screened(frame, rows, roles, specification, codes)
         merged = rows.merged()
         model = new_model(roles, specification, merged)
-        warnings = list(suspicions(rows, roles, [each.gaussian for each in model.processes]))
-        warnings += [warning for component in model.components for warning in component.check_data(merged)]
         return cls(
             frame,
             rows,
@@ -74,7 +72,17 @@ class Training:
             read_settings(parameters),
             weight_type,
             n_subjects,
-            tuple(warnings),
+            _warnings(model, rows, merged),
+        )
+
+    def respecified(self, parameters: Mapping[str, Any]) -> "Training":
+        """The same columns under another shape, family or covariance."""
+        roles = self.model.roles
+        specification = specify(roles, parameters)
+        _refuse_outcomes(self.rows, roles, specification)
+        model = new_model(roles, specification, self.merged)
+        return replace(
+            self, model=model, specification=specification, warnings=_warnings(model, self.rows, self.merged)
         )
 
     @cached_property
@@ -134,15 +142,25 @@ class Training:
         return FitResults(solution, errors, self.summary, self.settings, entropy, doubts, warnings, {})
 
 
+def _warnings(model: Model, rows: Panel, merged: Panel) -> tuple[DataWarning, ...]:
+    """A component may also refuse the data."""
+    of_the_series = suspicions(rows, model.roles, [each.gaussian for each in model.processes])
+    return *of_the_series, *(warning for component in model.components for warning in component.check_data(merged))
+
+
 def _screened(frame: pd.DataFrame, rows: Panel, roles: Roles, specification: Specification, codes: dict) -> Roles:
     """Refuse codes and impossible outcomes, and note the ranges that new data will be judged by."""
     variables = model_variables(frame, rows, roles, specification.families)
     refuse_codes(variables, frame.index, codes)
+    _refuse_outcomes(rows, roles, specification)
+    return replace(roles, ranges={each.labels[0]: rounded_range(each) for each in variables})
+
+
+def _refuse_outcomes(rows: Panel, roles: Roles, specification: Specification) -> None:
     for series in roles.repeated:
         family, seen = specification.families[series.name], rows.observations.waves(series.waves)
         family.refuse(family.outside(seen.y, seen.sizes), seen, roles.outcome[series.waves])
         family.refuse_sample(seen.y, roles.outcome[series.waves])
-    return replace(roles, ranges={each.labels[0]: rounded_range(each) for each in variables})
 
 
 def read_settings(parameters: Mapping[str, Any]) -> SearchSettings:

@@ -1,6 +1,6 @@
 """Mixtures that assume no shape."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from skgrowth._estimators import parameters
@@ -9,6 +9,7 @@ from skgrowth._estimators.docstrings import with_common_parts
 from skgrowth._model.specification import PSI_KINDS
 from skgrowth._utils.options import is_list
 from skgrowth.basis._estimated import Waves
+from skgrowth.families import Family
 
 
 @with_common_parts
@@ -25,7 +26,8 @@ class UnstructuredMixture(parameters.Classes, TrajectoryClassifier):
     {classes}
     class_specific : list of str, optional
         What differs between classes besides the means: "covariances" (the whole matrix), "factor_scale" (proportional
-        matrices), "growth_effects", "time_varying_effects", or one parameter's name. By default nothing.
+        matrices), "growth_effects", "time_varying_effects", "df", "skew", or one parameter's name. By default nothing.
+    family : {{"gaussian", "student_t", "skew_t"}}, default="gaussian"
     {data}
     {constraints}
     {search}
@@ -52,6 +54,8 @@ class UnstructuredMixture(parameters.Classes, TrajectoryClassifier):
     >>> UnstructuredMixture(3, random_state=0).fit(make_trajectories(random_state=0)[0]).means_.shape
     (3, 6)
     """
+
+    family: str | Family = field(default="gaussian", kw_only=True)
 
     _implied: ClassVar = {"basis": Waves()}
 

@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 
 from skgrowth._data.per_subject import read_known_class, read_weights
 from skgrowth._io.format_1 import migrate
-from skgrowth._io.format_2 import estimator_record, read_estimator
+from skgrowth._io.format_2 import estimator_record, fitted_estimators, read_estimator
 from skgrowth._io.values import Decoder, MissingFunctionError, encode
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.training_data import Withheld
@@ -25,13 +25,13 @@ FORMAT = 2
 
 
 def save_model(model: BaseEstimator, path: str | os.PathLike[str]) -> Path:
-    """Save a fitted estimator or ClassEnumerator as JSON that later versions can read.
+    """Save a fitted estimator, enumerator or search as JSON that later versions can read.
 
     The file holds no code and no subject's row. It is written whole or not at all.
 
     Parameters
     ----------
-    model : fitted estimator or ClassEnumerator
+    model : fitted estimator, ClassEnumerator or SpecificationSearch
     path : str or Path
         An existing file is replaced.
 
@@ -66,7 +66,7 @@ def load_model(
 
     Returns
     -------
-    fitted estimator or ClassEnumerator
+    fitted estimator, ClassEnumerator or SpecificationSearch
     """
     number, content = _content(Path(path))
     try:
@@ -84,7 +84,7 @@ def load_model(
     if not unchanged:
         cause = "The functions are not those that it was fitted with" if functions else "The file is damaged"
         raise ValueError(f"The model in '{path}' does not give the curves that were saved with it. {cause}.")
-    for estimator in getattr(model, "estimators_", {1: model}).values():
+    for estimator in fitted_estimators(model).values():
         estimator.fit_results_ = _with_rows(estimator.fit_results_, sample_weight, known_class)
     return model
 

@@ -55,7 +55,8 @@ def _estimator(old: Old) -> Record:
     settings = {key: each for key, each in state.items() if not (key.startswith("_") or key.endswith("_"))}
     record = {"estimator": old.kind_, "settings": settings}
     if "estimator" in settings:
-        settings["estimator"] = _estimator(old.estimator)
+        settings |= {"estimator": _estimator(old.estimator), "rivals": None}
+        state = state | {"rivals_": None, "supported_": None, "continuum_": None, "verdict_": ""}
         record["fits"] = {k: _estimator(each) for k, each in old.estimators_.items()}
         chosen = record["fits"][old.n_components_]["settings"]
         settings["estimator"]["settings"] |= {key: chosen[key] for key in ("fixed", "times", "missing_values")}

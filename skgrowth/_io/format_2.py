@@ -3,16 +3,19 @@
 The keys here, the fields of the records and the names of the summaries are the format; doc/saving.md describes it.
 """
 
+from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils import Bunch
 
 from skgrowth._data.roles import Endpoint, Roles, Series
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import Covariate, Interaction
+from skgrowth._estimators.base import chosen_estimator
 from skgrowth._estimators.gbtm import GBTMRegressor
 from skgrowth._estimators.growth_curve import LatentGrowthCurve
 from skgrowth._estimators.lgmm import LGMMClassifier
@@ -32,16 +35,39 @@ from skgrowth._results.cautions import Caution
 from skgrowth._results.results import FitResults
 from skgrowth._results.training_data import TrainingData, Withheld
 from skgrowth._utils.deferred import Deferred
+from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats
-from skgrowth.model_selection import ClassEnumerator
+from skgrowth.model_selection import ClassEnumerator, SpecificationSearch
 
 Record = dict[str, Any]
 
-_ESTIMATORS = GBTMRegressor, LGMMClassifier, LatentGrowthCurve, UnstructuredMixture, ClassEnumerator
+_ESTIMATORS = (
+    GBTMRegressor,
+    LGMMClassifier,
+    LatentGrowthCurve,
+    UnstructuredMixture,
+    ClassEnumerator,
+    SpecificationSearch,
+)
 ESTIMATORS: dict[str, Any] = {estimator.__name__: estimator for estimator in _ESTIMATORS}
 #: The fitted attributes that do not follow from the results.
 OF_A_MODEL = "n_features_in_", "feature_names_in_", "classes_", "y_by_class_"
-OF_AN_ENUMERATOR = "results_", "choices_", "n_components_", "cautions_"
+OF_AN_ENUMERATOR = (
+    "results_",
+    "choices_",
+    "n_components_",
+    "cautions_",
+    "rivals_",
+    "supported_",
+    "continuum_",
+    "verdict_",
+)
+OF_A_SEARCH = *OF_AN_ENUMERATOR, "best_params_", "stability_"
+
+
+def fitted_estimators(model: Any) -> dict[int, Any]:
+    """All that an estimator, an enumerator or a search holds, by their numbers of classes."""
+    return getattr(model, "estimators_", None) or {model.fit_results_.n_classes: chosen_estimator(model)}
 
 
 def estimator_record(estimator: BaseEstimator) -> Record:
@@ -52,12 +78,17 @@ def estimator_record(estimator: BaseEstimator) -> Record:
     for key in {"random_state", "cv", "memory"}.intersection(settings):
         settings[key] = settings[key] if isinstance(settings[key], Integral) else None
     record = {"estimator": name, "settings": settings}
-    if isinstance(estimator, ClassEnumerator):
-        settings["estimator"] = estimator_record(estimator.estimator)
-        record["fits"] = {k: estimator_record(each) for k, each in estimator.estimators_.items()}
+    if "estimator" in settings:
+        settings["estimator"] = estimator_record(settings["estimator"])
+        if is_list(settings.get("candidates")):
+            settings["candidates"] = [
+                {"parameters": each} if isinstance(each, Mapping) else estimator_record(each)
+                for each in settings["candidates"]
+            ]
+        record["fits"] = {k: estimator_record(each) for k, each in fitted_estimators(estimator).items()}
     elif hasattr(estimator, "fit_results_"):
         record["fit"] = _fit_record(estimator.fit_results_)
-    attributes = OF_AN_ENUMERATOR if "fits" in record else OF_A_MODEL
+    attributes = OF_A_SEARCH if "fits" in record else OF_A_MODEL
     return record | {"attributes": {key: state[key] for key in attributes if key in state}}
 
 
@@ -65,11 +96,19 @@ def read_estimator(record: Record) -> BaseEstimator:
     settings = dict(record["settings"])
     if "fits" in record:
         settings["estimator"] = read_estimator(settings["estimator"])
+    if is_list(settings.get("candidates")):
+        settings["candidates"] = [
+            each["parameters"] if "parameters" in each else read_estimator(each) for each in settings["candidates"]
+        ]
     estimator = ESTIMATORS[record["estimator"]](**settings)
     vars(estimator).update(record["attributes"])
     if "fits" in record:
-        estimator.estimators_ = {k: read_estimator(each) for k, each in record["fits"].items()}
-        estimator.best_estimator_ = estimator.estimators_[estimator.n_components_]
+        fits = {k: read_estimator(each) for k, each in record["fits"].items()}
+        estimator.best_estimator_ = fits[estimator.n_components_]
+        if isinstance(estimator, ClassEnumerator):
+            estimator.estimators_ = fits
+        else:
+            estimator.stability_ = Bunch(**estimator.stability_)
     elif "fit" in record:
         estimator.fit_results_ = _read_fit(record["fit"])
     return estimator

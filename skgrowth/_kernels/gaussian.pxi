@@ -126,6 +126,14 @@ cdef class Gaussian(Term):
     cdef void log_densities(self, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
         self.dispatch(Request(DENSITIES, 0, first, count, NULL, out))
 
+    cdef void log_determinants(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
+        cdef const vec* factors = self.factors + self.owner[k] * CHUNK * self.factor_size
+        cdef Py_ssize_t V = self.n_pooled, b, v
+        for b in range(count):
+            out[b] = factors[self.slot(first + b)]
+            for v in range(V):
+                out[b] = out[b] + self.surplus[2 * ((first + b) * V + v)] * self.pooled[2 * (k * V + v)]
+
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
     ) noexcept nogil:
@@ -211,7 +219,7 @@ cdef class Gaussian(Term):
                     errors[t] = errors[t] + request.weights[b] * error
             if task == SCORES:
                 all_squares = all_squares + request.weights[b] * squares
-                all_visits = all_visits + request.weights[b] * visits
+                all_visits = all_visits + request.weights[self.split + b] * visits
             else:
                 request.out[k * CHUNK + b] = visits * (log_variance * -0.5) + squares * (precision * -0.5)
         if task == SCORES:
@@ -411,7 +419,7 @@ cdef class Gaussian(Term):
         cdef vec* variance_sums = sums + C * w + triangular(q)
         cdef vec u, spread, squares, weighted, weight = splat(0.0)
         for n in range(batch.count):
-            weight = weight + weights[n]
+            weight = weight + weights[self.split + n]
             for j in range(w):
                 states[n * w + j] = splat(0.0)
         for t in range(batch.rows - 1, -1, -1):
@@ -431,7 +439,7 @@ cdef class Gaussian(Term):
         for j in range(V):
             spread, squares = splat(0.0), splat(0.0)
             for n in range(batch.count):
-                spread = spread + weights[n] * surplus[2 * (n * V + j)]
+                spread = spread + weights[self.split + n] * surplus[2 * (n * V + j)]
                 squares = squares + weights[n] * surplus[2 * (n * V + j) + 1]
             spread = (squares * pooled[2 * j + 1] - spread) * pooled[2 * j + 1]
             if reduced:

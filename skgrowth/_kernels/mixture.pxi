@@ -78,6 +78,7 @@ cdef class Term(Buffers):
 
     cdef readonly Py_ssize_t n_blocks, n_classes, n_parameters
     cdef Py_ssize_t offset, first_block
+    cdef Py_ssize_t split  # in a normal term's `add_scores`, log|Sigma| takes the weights that lie this much further on
 
     def place(self, Py_ssize_t offset, Py_ssize_t first_block):
         """In a Sum, let its first block be the Sum's block `offset`, and let it count from `first_block` on."""
@@ -91,6 +92,9 @@ cdef class Term(Buffers):
 
     cdef void log_densities(self, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
         """Make blocks first, first + 1, ... the current chunk, and write their log-densities."""
+
+    cdef void log_determinants(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
+        """A normal term with a `split` writes class k's log|Sigma| for the current chunk."""
 
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums

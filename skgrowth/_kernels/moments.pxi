@@ -231,6 +231,13 @@ cdef class Moments(Term):
             solve(inverse.precision, m, errors + b, solved + b, out + b, 1)
             b += 1
 
+    cdef void log_determinants(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
+        cdef Inverse inverse
+        cdef Py_ssize_t b
+        for b in range(count):
+            inverse = self.inverse(k, first + b)
+            out[b] = inverse.precision[inverse.size * inverse.size]
+
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
     ) noexcept nogil:
@@ -253,7 +260,7 @@ cdef class Moments(Term):
         cdef vec mean, total = splat(0.0)
         self.move_to(k, first)
         for b in range(count):
-            total = total + weights[b]
+            total = total + weights[self.split + b]
         for s in range(m):
             covariances, t = self.covariances + triangular(inverse.active[s]), 0
             while t <= s:

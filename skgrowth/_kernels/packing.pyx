@@ -14,6 +14,7 @@ Visits = namedtuple(
     "row_start design_start design_number row_variance y design surplus covariates n_variances most_rows has_surplus",
 )
 Rows = namedtuple("Rows", "y mask design covariates design_number weights")
+Counts = namedtuple("Counts", "distinct places runs")
 Observations = namedtuple("Observations", "row_start data covariates n_columns n_extras most_rows")
 
 
@@ -55,6 +56,14 @@ def _like_the_next(blocks):
     for block in range(flat.shape[0] - 1):
         alike[block] = not memcmp(&flat[block, 0], &flat[block + 1, 0], flat.shape[1] * sizeof(double))
     return alike.base
+
+
+def pack_counts(counts, lanes):
+    """Pack each subject's number of observations: the distinct numbers, which each has, and runs of like blocks."""
+    distinct, places = np.unique(np.append(counts, np.zeros(-len(counts) % lanes)), return_inverse=True)
+    places = places.reshape(-1, lanes).astype(np.intp)
+    runs = np.append(0, (places[1:] != places[:len(places) - 1]).any(axis=1).cumsum()).astype(np.intp)
+    return Counts(_in_blocks(distinct[:, None], lanes)[:, 0], places, runs)
 
 
 def pack_rows(y, design, covariates, weights, lanes):

@@ -51,6 +51,9 @@ cdef class StateSpace(Term):
     cdef vec* smoothed              # (3, 1 + rows): u, the serial state and r_s
     cdef vec* state                 # eta + b
     cdef vec* scores                # (classes, CHUNK, parameters)
+    cdef vec* baseline              # likewise, with a `split`: the scores of -log|Sigma| / 2
+    cdef vec* determinants          # (classes, CHUNK)
+    cdef Py_ssize_t* owner          # the first of the neighbouring classes that have the same covariance
     cdef vec* shares
     cdef vec* smallest
     cdef vec* changes               # (1 + parameters, 2, rows)
@@ -80,6 +83,8 @@ cdef class StateSpace(Term):
         self.filtered, self.expected = self.scratch(rows * (1 + n + n * n)), self.zeros((w + 4) * rows)
         self.curvature, self.smoothed, self.state = self.scratch(n * n), self.zeros(3 * (1 + rows)), self.scratch(w)
         self.scores = self.scratch(n_classes * CHUNK * self.n_parameters)
+        self.baseline = self.scratch(n_classes * CHUNK * self.n_parameters)
+        self.determinants, self.owner = self.scratch(n_classes * CHUNK), self.indices(np.zeros(n_classes, np.intp))
         self.shares, self.smallest = self.scratch(n_classes), self.scratch(1)
         self.changes = self.scratch((1 + self.n_parameters) * 2 * typical.most_rows)
         self.moved = self.doubles(np.empty(self.n_parameters))
@@ -88,12 +93,15 @@ cdef class StateSpace(Term):
         return Blocks(self.indices(packed.row_start), self.vectors(packed.data), self.vectors(packed.covariates))
 
     cdef void begin(self, const double* internal, Py_ssize_t stride) noexcept nogil:
-        cdef Py_ssize_t k
+        cdef Py_ssize_t psi = self.n_covariates * self.n_columns, size = (self.n_parameters - psi) * sizeof(double), k
         self.internal, self.stride = internal, stride
         self.smallest[0] = splat(1.0)
         for k in range(self.n_classes):
             self.set_invariant(k, internal + k * stride)
             self.shares[k] = splat(0.0)
+            self.owner[k] = k
+            if k and not memcmp(internal + k * stride + psi, internal + (k - 1) * stride + psi, size):
+                self.owner[k] = self.owner[k - 1]
 
     cdef void set_invariant(self, Py_ssize_t slot, const double* parameters) noexcept nogil:
         cdef vec* values = self.invariant + slot * self.leaves_at
@@ -139,23 +147,40 @@ cdef class StateSpace(Term):
 
     cdef inline void serve(self, Py_ssize_t q, bint serial, Py_ssize_t block, vec* out) noexcept nogil:
         cdef Py_ssize_t rows = self.blocks.row_start[block + 1] - self.blocks.row_start[block], k
-        cdef Py_ssize_t psi = self.n_covariates * self.n_columns, size = (self.n_parameters - psi) * sizeof(double)
+        cdef Py_ssize_t psi = self.n_covariates * self.n_columns, at
         cdef vec* data = self.blocks.data + self.blocks.row_start[block] * self.width
         cdef const vec* covariates = self.blocks.covariates + block * self.n_covariates
         cdef const double* parameters
         cdef vec* scores
         cdef vec log_determinant = splat(0.0)
         for k in range(self.n_classes):
-            parameters = self.internal + k * self.stride
-            scores = self.scores + (k * CHUNK + (block & (CHUNK - 1))) * self.n_parameters
-            if k == 0 or memcmp(parameters + psi, parameters - self.stride + psi, size):
+            parameters, at = self.internal + k * self.stride, k * CHUNK + (block & (CHUNK - 1))
+            if self.owner[k] == k:
                 self.set_entries(k, parameters, data, rows)
                 log_determinant = self.filter_covariance(q, serial, parameters + psi, data, rows)
                 self.smooth_covariance(q, serial, rows)
+                if self.split:
+                    self.determinants[at] = log_determinant
+                    self.write_baseline(covariates, data, rows, self.baseline + at * self.n_parameters)
+            scores = self.scores + at * self.n_parameters
             self.set_residuals(parameters, covariates, Series(data + OUTCOME, self.width), rows)
             out[k * CHUNK] = (log_determinant + self.filter_state(q, serial, rows)) * -0.5
             self.smooth_state(q, serial, rows, scores + psi)
             self.write_scores(covariates, data, rows, scores)
+
+    cdef void write_baseline(self, const vec* covariates, const vec* data, Py_ssize_t rows, vec* scores) noexcept nogil:
+        """They are the scores of a subject whose residuals are all zero."""
+        cdef vec* psi_scores = scores + self.n_covariates * self.n_columns
+        cdef Py_ssize_t i, j
+        memset(self.smoothed, 0, 3 * (1 + self.most_rows) * sizeof(vec))
+        memset(self.state, 0, self.n_columns * sizeof(vec))
+        for i in range(self.n_random):
+            for j in range(i + 1):
+                psi_scores[triangular(i) + j] = self.curvature[triangular(i) + j] * (-0.5 if i == j else -1.0)
+        self.write_scores(covariates, data, rows, scores)
+
+    cdef void log_determinants(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
+        memcpy(out, self.determinants + self.owner[k] * CHUNK + (first & (CHUNK - 1)), count * sizeof(vec))
 
     cdef inline void loadings(self, Py_ssize_t q, bint serial, Series* z) noexcept nogil:
         cdef Py_ssize_t i
@@ -376,7 +401,13 @@ cdef class StateSpace(Term):
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
     ) noexcept nogil:
+        cdef vec excess[CHUNK]
+        cdef Py_ssize_t b
         add_weighted(self.scores, self.n_parameters, k, first, count, weights, sums)
+        if self.split:
+            for b in range(count):
+                excess[b] = weights[self.split + b] - weights[b]
+            add_weighted(self.baseline, self.n_parameters, self.owner[k], first, count, excess, sums)
 
     cdef void add_information(self, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums) noexcept nogil:
         cdef Py_ssize_t k, b, row

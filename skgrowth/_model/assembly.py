@@ -28,7 +28,11 @@ def resolve(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any]) -> tu
     """What the settings ask of the table's columns, and of the model."""
     screened_as = {name: component.screened_as for name, component in ENDPOINTS.items()}
     roles = resolve_roles(frame, named, settings, screened_as)
-    return roles, Specification.read(roles, settings, {name: settings[name] for name in MODEL_OPTIONS})
+    return roles, specify(roles, settings)
+
+
+def specify(roles: Roles, settings: Mapping[str, Any]) -> Specification:
+    return Specification.read(roles, settings, {name: settings[name] for name in MODEL_OPTIONS})
 
 
 def read_panel(frame: pd.DataFrame, roles: Roles, joint: bool = True) -> Panel:

@@ -13,17 +13,22 @@ from skgrowth._utils.wording import listed, quoted
 
 
 class Factors:
-    """The first `n_random` factors include all the random ones. Each process's factors keep their order."""
+    """The first `n_random` factors include all the random or skewed ones. Each process's factors keep their order."""
 
     def __init__(self, processes: Sequence[Process], specification: Specification) -> None:
         self.several = sum(process.series.role == "growth" for process in processes) > 1
         random = [self._random(process, specification) for process in processes]
-        leading = [
-            max((at for at, name in enumerate(process.names) if name in names and name != "initial"), default=-1)
+        skewed = [
+            (names or set(process.names[:1])) if process.family.skewed else set()
             for process, names in zip(processes, random, strict=True)
         ]
+        differing = [one | other for one, other in zip(random, skewed, strict=True)]
+        leading = [
+            max((at for at, name in enumerate(process.names) if name in names and name != "initial"), default=-1)
+            for process, names in zip(processes, differing, strict=True)
+        ]
         every = [(p, at, name) for p, process in enumerate(processes) for at, name in enumerate(process.names)]
-        every.sort(key=lambda each: each[1] > leading[each[0]] and each[2] not in random[each[0]])
+        every.sort(key=lambda each: each[1] > leading[each[0]] and each[2] not in differing[each[0]])
         self.owners = [p for p, _, _ in every]
         self.short_names = [name for _, _, name in every]
         self.names = tuple(self.prefix(processes[p]) + name for p, _, name in every)
@@ -34,7 +39,8 @@ class Factors:
         if twice:
             raise ValueError(f"The column {quoted(twice)} has the name of a growth factor. Rename it.")
         self.random = tuple(j for j, (p, _, name) in enumerate(every) if name in random[p])
-        self.n_random = max(self.random, default=-1) + 1
+        self.skewed = tuple(j for j, (p, _, name) in enumerate(every) if name in skewed[p])
+        self.n_random = max(self.random + self.skewed, default=-1) + 1
         place = {(p, at): j for j, (p, at, _) in enumerate(every)}
         #: Where each process's columns stand.
         self.columns = [np.array([place[p, at] for at in range(len(each.names))]) for p, each in enumerate(processes)]
@@ -51,7 +57,9 @@ class Factors:
         self.paths = self._paths(specification)
         self.ancestors, self.depth = self._ancestry()
         #: The first `n_varying` factors include all that are random, or that a random one predicts.
-        varying = (j for j, ancestors in enumerate(self.ancestors) if not ancestors.isdisjoint(self.random))
+        varying = (
+            j for j, ancestors in enumerate(self.ancestors) if not ancestors.isdisjoint(self.random + self.skewed)
+        )
         self.n_varying = max(self.n_random, max(varying, default=-1) + 1)
         reached = np.zeros(self.loadings.shape, dtype=bool)
         for target, source in self.paths:

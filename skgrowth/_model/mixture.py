@@ -1,7 +1,7 @@
 """A model with values for its parameters, and all that follows from them, in the user's units."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import softmax
@@ -14,47 +14,18 @@ from skgrowth._model.components.regressions import transfer
 from skgrowth._model.design_matrix import predictable
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Inputs, Parts, small_product
+from skgrowth._model.moments import Inputs, Parts
 from skgrowth._model.parameters.parameter import Boundary, Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
+from skgrowth._model.posterior import RandomEffectPosterior
 from skgrowth._model.process import Process
 from skgrowth._model.profiles import Profile
 from skgrowth._model.simulation import simulate
 from skgrowth._utils.typing import Booleans, Floats, Integers
 from skgrowth.families._base import Latent, averaged
+from skgrowth.families._latent import Link
 
 WORKING_CELLS = 2**22  # numbers in the largest array that one piece of a panel needs
-
-
-@dataclass(frozen=True)
-class RandomEffectPosterior:
-    """What subjects' data say in each class; (classes, subjects, ...).
-
-    The random effects' posterior has mean Psi pull and covariance Psi - Psi weight Psi. If the outcome is Gaussian,
-    with P = inv(Sigma) and r the residuals, pull is Z' P r and weight is Z' P Z.
-    """
-
-    posteriors: Floats
-    parts: Parts
-    pull: Floats
-    weight: Floats
-
-    def coefficients(self) -> Floats:
-        """With the expected random effects added."""
-        shape = (*self.pull.shape[:2], self.parts.coefficients.shape[-1])
-        coefficients = np.broadcast_to(self.parts.coefficients, shape).copy()
-        coefficients[..., : self.pull.shape[-1]] += np.einsum("...ij,...j->...i", self.parts.psi, self.pull)
-        return coefficients
-
-    def covariance(self) -> Floats:
-        return self.parts.psi - small_product(small_product(self.parts.psi, self.weight), self.parts.psi)
-
-    def given(self, parts: Parts) -> tuple[Floats, Floats]:
-        """The mean and variance of some rows, with the random effects at their posterior."""
-        return parts.mean(self.coefficients()), parts.variance(self.covariance())
-
-    def average(self, values: Floats) -> Floats:
-        return np.einsum("nk,kn...->n...", self.posteriors, values)
 
 
 @dataclass(frozen=True)
@@ -65,6 +36,14 @@ class FittedMixture:
     @property
     def model(self) -> Model:
         return self.parameterization.model
+
+    @property
+    def normal(self) -> "FittedMixture":
+        """With classes that are t or skew t replaced by normal ones of the same means and covariances."""
+        return self._with_cells(self.model.scale.matched) if self.model.scale else self
+
+    def _with_cells(self, change: Callable[[Floats], Floats]) -> "FittedMixture":
+        return replace(self, internal=change(self.model.layout.by_group(self.internal)).reshape(self.internal.shape))
 
     def evaluate(self, panel: Panel) -> tuple[Floats, Floats]:
         """Each subject's log-likelihood and posteriors."""
@@ -118,7 +97,8 @@ class FittedMixture:
 
     def at_profile(self, times: Floats, profile: Profile, outcome: str | None) -> Latent:
         """(classes, groups, times)."""
-        model, cells, process = self.model, self.model.layout.by_group(self.internal), self.model.process(outcome)
+        model, process = self.model, self.model.process(outcome)
+        cells = model.layout.by_group(self.normal.internal)
         parts = moments.at_times(model, cells, Inputs.at(model, profile), process, times, profile.varying)
         return outcomes.latent(model, process, cells, parts.mean(), parts.variance(), times)
 
@@ -140,7 +120,7 @@ class FittedMixture:
 
     def _typical(self) -> Parts:
         model = self.model
-        return moments.at_waves(model, model.layout.by_group(self.internal), Inputs.at(model, model.typical))
+        return moments.at_waves(model, model.layout.by_group(self.normal.internal), Inputs.at(model, model.typical))
 
     def factor_means(self, profile: Profile) -> Floats:
         """(classes, factors), at one value of the covariates."""
@@ -176,7 +156,7 @@ class FittedMixture:
         """Each subject's mean and variance at each wave in each class, before seeing their outcomes: (n, K, waves)."""
 
         def at_waves(piece: Panel) -> tuple[Floats, ...]:
-            parts = self.parts(piece)
+            parts = self.normal.parts(piece)
             return self._at_waves(piece, parts.mean(), parts.variance())
 
         return self._in_pieces(at_waves, panel)
@@ -186,7 +166,7 @@ class FittedMixture:
         model = self.model
 
         def variances(piece: Panel) -> tuple[Floats]:
-            cells, parts = self.cells(piece), self.parts(piece)
+            cells, parts = self.normal.cells(piece), self.normal.parts(piece)
             own = moments.marginal_variances(model, cells, Inputs.of(model, piece).times)
             between = parts.variance() - parts.variances
             given = averaged(lambda mean: self._at_waves(piece, mean, own)[1], parts.mean(), between * ~model.gaussian)
@@ -201,7 +181,7 @@ class FittedMixture:
         """
 
         def squares(piece: Panel) -> tuple[Floats]:
-            parts = self.parts(piece)
+            parts = self.normal.parts(piece)
             mean, variance = parts.mean(), parts.variance()
             means, variances = (each.swapaxes(0, 1) for each in self._at_waves(piece, mean, variance))
             slopes = np.nan_to_num(self._at_waves(piece, mean + 1e-4, variance)[0].swapaxes(0, 1) - means) * 1e4
@@ -225,25 +205,32 @@ class FittedMixture:
         """
         model, process = self.model, self.model.process(outcome)
 
-        def forecast(piece: Panel) -> tuple[Floats, ...]:
-            seen = self._posterior(piece)
+        def given(piece: Panel, seen: RandomEffectPosterior) -> tuple[Floats, Floats]:
             parts = seen.parts if times is None else self._at_times(piece, times, outcome)
             if seen.parts.theta is None:
-                mean, variance = seen.given(parts)
-            elif model.links_waves:
-                mean, variance = self._linked_forecast(piece, seen, parts, process, times)
-            else:
-                mean, variance = self._serial_forecast(piece, seen, parts, process, times)
+                return seen.given(parts)
+            if model.links_waves:
+                return self._linked_forecast(piece, seen, parts, process, times)
+            return self._serial_forecast(piece, seen, parts, process, times)
+
+        def forecast(piece: Panel) -> tuple[Floats, ...]:
+            seen = self._posterior(piece)
+            mean, variance = given(piece, seen)
+            tails = np.empty((len(piece), 0))
+            if seen.scale and process.gaussian:  # the mean is linear in the subject's lean
+                leaning = given(piece, seen.leaning(seen.scale.lean_sd))[0]
+                variance, tails = variance * seen.scale.widening[..., None] + (leaning - mean) ** 2, seen.scale.tail.T
             if times is None:
                 mean, variance = (
                     np.where(predictable(model, piece), mean, np.nan)[..., process.waves],
                     variance[..., process.waves],
                 )
-            return seen.posteriors, mean.swapaxes(0, 1), variance.swapaxes(0, 1)
+            return seen.posteriors, mean.swapaxes(0, 1), variance.swapaxes(0, 1), tails
 
-        posteriors, mean, variance = self._in_pieces(forecast, panel)
+        posteriors, mean, variance, tails = self._in_pieces(forecast, panel)
         where = panel.waves(process.waves) if times is None else times
         at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
+        at = at._replace(auxiliaries=tails[..., None, None]) if tails.size else at
         return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
 
     def _linked_forecast(
@@ -265,7 +252,11 @@ class FittedMixture:
         model, cells, own = self.model, self.cells(panel), process.waves
         coefficients, psi = seen.coefficients(), seen.covariance()
         mean, variance = parts.mean(coefficients), parts.variance(psi)
-        residuals = np.nan_to_num(model.scaling.standardised(panel.y) - seen.parts.mean(coefficients))
+        y = model.scaling.standardised(panel.y)
+        if isinstance(process.distribution, Link):
+            auxiliaries = self.internal[0, model.layout.slots("family", process)]
+            y = process.distribution.transform(np.nan_to_num(y), auxiliaries) + 0 * y
+        residuals = np.nan_to_num(y - seen.parts.mean(coefficients))
         loadings = np.broadcast_to(seen.parts.loadings, (*residuals.shape, model.layout.n_random))
         series = np.concatenate([residuals[..., None], loadings], axis=-1)[:, :, own]
         own_times = np.broadcast_to(Inputs.of(model, panel).times, panel.y.shape)[:, own]
@@ -331,23 +322,26 @@ class FittedMixture:
         return PackedPanel(self.model, panel.unweighted(), by_subject=True)
 
     def _posterior(self, panel: Panel) -> RandomEffectPosterior:
-        """For any family, the means' score is the pull, and Psi's is (pull pull' - weight) / 2."""
-        model, panel = self.model, panel.history()
-        wanted = self.internal.shape[1] - model.layout.size + model.layout.psi.stop - model.layout.logits.stop
-        _, posteriors, leading = self._packed(panel).by_subject(self.internal, wanted)[0]
-        scores = np.zeros((len(panel), *self.internal.shape))
-        scores[..., model.layout.logits.stop : model.layout.logits.stop + wanted] = np.where(
-            posteriors[:, :, None] > 0, leading, 0
-        )
-        scores = model.layout.by_group(scores).sum(axis=2).swapaxes(0, 1)  # only a subject's own group has any
-        pull, blocks = (
-            model.layout.coefficients(scores)[..., 0, : model.layout.n_random],
-            model.factors.blocks[: model.layout.n_random],
-        )
-        weight = pull[..., :, None] * pull[..., None, :] - model.layout.psi_matrices(scores) * (
-            1 + np.eye(model.layout.n_random)
-        )
-        return RandomEffectPosterior(posteriors, self.parts(panel), pull, weight * (blocks[:, None] == blocks))
+        model, layout, panel = self.model, self.model.layout, panel.history()
+        packed = self._packed(panel)
+        if not model.scale:
+            posteriors, scores = self._cell_scores(packed, layout.psi.stop)
+            scores[posteriors.T == 0] = 0  # they may have overflowed
+            return RandomEffectPosterior.of(model, posteriors, self.parts(panel), scores)
+        posteriors = packed.by_subject(self.internal)[0][1]
+        scores = self._with_cells(model.scale.without)._cell_scores(packed, layout.size)[1]
+        normal = RandomEffectPosterior.of(model, posteriors, self.parts(panel), scores)
+        return normal.scaled(model.scale, self.cells(panel), scores, panel.observed[:, model.gaussian].sum(axis=1))
+
+    def _cell_scores(self, packed: PackedPanel, n_slots: int) -> tuple[Floats, Floats]:
+        """The posteriors; and the (classes, subjects, size) scores of each class's density, in the first slots."""
+        layout = self.model.layout
+        stop = self.internal.shape[1] - layout.size + n_slots
+        _, posteriors, leading = packed.by_subject(self.internal, stop - layout.logits.stop)[0]
+        scores = np.zeros((len(posteriors), *self.internal.shape))
+        scores[..., layout.logits.stop : stop] = leading
+        with np.errstate(invalid="ignore"):
+            return posteriors, layout.by_group(scores).sum(axis=2).swapaxes(0, 1)  # only their own group has any
 
     def _at_times(self, panel: Panel, times: Floats, outcome: str | None) -> Parts:
         model = self.model

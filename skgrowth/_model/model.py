@@ -12,6 +12,7 @@ from skgrowth._data.summaries import Summaries
 from skgrowth._model.factors import Factors
 from skgrowth._model.process import Process
 from skgrowth._model.profiles import Profile, coded_profile
+from skgrowth._model.scale import Scale
 from skgrowth._model.scaling import Scaling
 from skgrowth._model.serial import Serial
 from skgrowth._model.specification import Specification
@@ -60,6 +61,16 @@ class Model:
         return {each.process or 0: each for each in self.components if isinstance(each, Serial)}
 
     @cached_property
+    def stacked(self) -> list[Process]:
+        """The series that can share a term of the likelihood: the Gaussian ones, or a link's with a serial process."""
+        return [process for process in self.processes if process.gaussian or process.number in self.serial]
+
+    @cached_property
+    def scale(self) -> Scale | None:
+        """The subjects' own, if the Gaussian series are t or skew t."""
+        return next(iter(self.find(Scale)), None)
+
+    @cached_property
     def links_waves(self) -> bool:
         """Whether a component, such as lagged effects, links the waves in a way that the Kalman filter cannot."""
         return any(component.needs_moments for component in self.components)
@@ -72,12 +83,12 @@ class Model:
     @property
     def has_moments(self) -> bool:
         """Whether means and covariances say all that there is to say of a class's data."""
-        return bool(self.gaussian.all()) and not self.other_outcomes
+        return bool(self.gaussian.all()) and not self.other_outcomes and not self.scale
 
     @cached_property
     def has_many_maxima(self) -> bool:
         """Even with one class."""
-        return any(each.kind.nonlinear for component in self.components for each in component.auxiliaries)
+        return any(each.kind.nonlinear for component in self.components for each in component.templates)
 
     def profile(self, values: Mapping[str, Any] | None = None) -> Profile:
         """The covariates at the values given, and otherwise at their means."""

@@ -35,7 +35,9 @@ class Process:
         repeated = series.role == "growth"
         bases = specification.bases[self.name] if repeated else (Waves(),)
         self.family = specification.families[self.name] if repeated else Gaussian()
-        self.gaussian, self.lagged = self.family == Gaussian(), repeated and bool(specification.lagged)
+        #: Given any scale of the subject's own.
+        self.gaussian = self.family.normal_given_scale
+        self.lagged = repeated and bool(specification.lagged)
 
         own = summaries.within(f"series {self.number}", lambda panel: panel.waves(series.waves))
         visits = own.learn("visits", self._describe_visits)

@@ -61,6 +61,12 @@ def _draw_series(
             states = serial.draw(cell, np.broadcast_to(inputs.times, noise.shape)[:, own], rng)
             residuals[:, own] = loading * states + np.sqrt(independent) * noise[:, own]
         predictor = parts.mean() + np.einsum("...tj,...j->...t", parts.loadings @ _root(parts.psi), effects) + residuals
+    if model.scale:
+        scales, leans = model.scale.draw(cell, len(panel), rng)
+        scaled = parts.mean() + (predictor - parts.mean()) * scales
+        if model.scale.skewed:
+            scaled += parts.loadings @ model.scale.skews(cell[0]) * leans
+        predictor = np.where(model.gaussian, scaled, predictor)
     y = model.scaling.centres + model.scaling.units * predictor
     for process in model.processes:
         if not process.gaussian:

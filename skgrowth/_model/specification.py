@@ -72,21 +72,36 @@ class Specification:
     def _refuse_idle_options(self, roles: Roles) -> None:
         if self.group_specific and roles.group is None:
             raise ValueError("group_specific is given, but group names no column.")
-        if self.n_nodes and all(isinstance(each, Gaussian | LatentProcess) for each in self.families.values()):
+        if self.n_nodes and all(
+            each.normal_given_scale or isinstance(each, LatentProcess) for each in self.families.values()
+        ):
             raise ValueError("n_nodes is given, but the likelihood of this family is exact and needs no quadrature.")
 
     def _refuse_clashes(self, roles: Roles, settings: Mapping[str, Any]) -> None:
         linking = [name for name in ("mediators", "distal_outcomes", "regressions") if settings[name] is not None]
+        free = [self.families[name] for name, bases in self.bases.items() if bases[0].power < 0]
+        if not all(each.normal_given_scale for each in free):
+            raise ValueError("With no assumed shape, family must be 'gaussian', 'student_t' or 'skew_t'.")
         normal_only = linking + [
             name for name in ("lagged", "residual_correlation", "allow_improper") if settings[name]
         ]
-        others = [each for each in self.families.values() if each != Gaussian()]
+        others = [each for each in self.families.values() if not each.normal_given_scale]
+        normal = list(dict.fromkeys(each for each in self.families.values() if each.normal_given_scale))
+        if len(normal) > 1:
+            raise ValueError(
+                f"A subject has one scale for all continuous outcomes, so {normal[0]} and {normal[1]} cannot be mixed. "
+                "Give those outcomes the same family."
+            )
+        alone_with_a_link = len(self.families) == 1 and any(isinstance(each, LatentProcess) for each in others)
+        if alone_with_a_link and "residual_correlation" in normal_only:
+            normal_only.remove("residual_correlation")
         if normal_only and others:
             raise ValueError(
-                f"{normal_only[0]} needs every outcome to be Gaussian, and one has the family {others[0]}."
+                f"{normal_only[0]} needs every outcome to be Gaussian, t or skew t, and one has the family {others[0]}."
             )
         linking += [name for name, choice in _OF_SEVERAL_OUTCOMES.items() if settings[name] == choice]
         linking += ["factor_scale"] * ("factor_scale" in self.class_specific)
+        linking += [f"family={each}" for each in normal if each != Gaussian()]
         if self.sides and linking:
             raise ValueError(f"With a set of classes for each outcome, only the classes link them: drop {linking[0]}.")
         for series in roles.repeated:

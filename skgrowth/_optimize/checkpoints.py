@@ -33,12 +33,18 @@ class CheckpointStore:
         return value if self.cache is None else self.cache(self.key, name, value)
 
     def run(
-        self, function: Callable[..., Any], tasks: Mapping[Any, tuple[Any, ...]], n_jobs: int | None, data: list[Any]
+        self,
+        function: Callable[..., Any],
+        tasks: Mapping[Any, tuple[Any, ...]],
+        n_jobs: int | None,
+        data: list[Any],
+        *,
+        threads: bool = False,
     ) -> Iterator[Any]:
         """`workers.run`, for the named tasks whose results are not kept yet."""
         kept = {name: self.get(name) for name in tasks}
         new = [arguments for name, arguments in tasks.items() if kept[name] is None]
-        results = run(function, new, n_jobs if new else 1, data)
+        results = run(function, new, n_jobs if new else 1, data, threads=threads)
         for name, value in kept.items():
             yield self.keep(name, next(results)) if value is None else value
         next(results, None)

@@ -17,12 +17,12 @@ _NEAR = 1.0  # maxima this close to the best could overtake it
 
 def rough_level(packed: PackedPanel, one_class: Floats) -> int:
     """The coarsest level that is good enough to search on, judged by the one-class solution."""
-    exact = _by_subject(packed, one_class, packed.model.plan.level)
-    for level in range(LAPLACE, USUAL):
+    exact, finest = packed.by_subject(one_class)[0][0], USUAL if packed.level is None else packed.level
+    for level in range(LAPLACE, finest):
         error = np.average(np.abs(_by_subject(packed, one_class, level) - exact), weights=packed.panel.weights)
         if error < ROUGH_ACCURACY:
             return level
-    return USUAL
+    return finest
 
 
 def refine_quadrature(search: Search) -> float:

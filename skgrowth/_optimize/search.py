@@ -113,7 +113,7 @@ class Search:
             runs = self._begin(context.rough, internal, "perturbed", np.nan)
             self._record(self._finish_once(runs))
         elif screened:
-            self._record(self._screen_and_finish(context.starts, count))
+            self._record(self._screen_and_finish(*self._propose(context.starts, count)))
         else:
             self.start_from(*self._propose(context.starts, count))
         self.n_rounds += count == ROUND
@@ -122,6 +122,11 @@ class Search:
     def start_from(self, internal: Floats, origin: object = "perturbed", source: object = np.nan) -> None:
         """Climb to the end from each of (starts, classes, parameters)."""
         self._record(self._begin(self.context.packed, internal, origin, source))
+
+    def follow(self, internal: Floats) -> None:
+        """Run briefly from a few starts that were made from other fits, and finish the most promising."""
+        count = len(internal)
+        self._record(self._screen_and_finish(internal, np.full(count, "guided", dtype=object), np.full(count, np.nan)))
 
     def tighten(self, tol: float) -> None:
         """Go on to a smaller tolerance, with the starts that have been finished too."""
@@ -178,12 +183,12 @@ class Search:
         runs = begin(packed, self.parameterization, rules, internal, origin, source, rules.max_iter, self.context.tol)
         return judged(runs, self.parameterization, rules)
 
-    def _screen_and_finish(self, starts: Starts, count: int) -> Runs:
-        context = self.context
+    def _screen_and_finish(self, internal: Floats, origin: np.ndarray, source: Floats) -> Runs:
+        context, count = self.context, len(internal)
         subsampled = len(context.rough.panel) < len(context.packed.panel)
         budget = context.rules.max_iter // 2 + 1 if subsampled else SCREENING_ITERATIONS
         tol = max(context.tol, SCREENING_GAIN / SAME_MAXIMUM * self.tolerance)
-        runs = begin(context.rough, self.parameterization, context.rules, *self._propose(starts, count), budget, tol)
+        runs = begin(context.rough, self.parameterization, context.rules, internal, origin, source, budget, tol)
         waiting = np.flatnonzero(runs.proper)
         runs.status[waiting], runs.ending[waiting] = SCREENED_OUT, Ending.ITERATION_LIMIT
         # Starts made from a solution have a head start, so they compete only with each other.

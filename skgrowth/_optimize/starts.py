@@ -172,6 +172,29 @@ class Starts:
                 starts[:, k, self.model.layout.curve] = self.base[self.model.layout.curve] + mean
         return starts
 
+    def like(self, posteriors: Floats) -> Floats:
+        """One start, whose classes are those that another model's posteriors describe."""
+        layout, weights = self.model.layout, self.chances * posteriors.T + 1e-300
+        shares = weights.sum(axis=1)
+        curves = weights @ self.departures / shares[:, None]
+        start = np.tile(self.base, (len(shares), 1))
+        start[:, layout.curve] += curves
+        start[:, 0] = np.log(shares)
+        # The random effects keep the part of the subjects' scatter that lies within the classes.
+        own = slice(layout.n_random)
+        between = np.linalg.solve(self.scatter, curves.T * np.sqrt(shares))
+        spectrum, vectors = np.linalg.eigh(np.eye(len(between))[own, own] - (between @ between.T)[own, own])
+        shrinking = self.scatter[own, own] @ (vectors * np.sqrt(spectrum.clip(0.01, 1))) @ vectors.T
+        shrinking = shrinking @ np.linalg.inv(self.scatter[own, own])
+        start[:, layout.psi] = (shrinking @ layout.psi_matrices(self.base) @ shrinking.T)[layout.triangle]
+        if self.model.scale:
+            self.model.scale.skews(start)[:] *= 0.5
+        return self._off_boundary(start[None])[0]
+
+    def fewer(self, classes: Floats) -> Floats:
+        """Starts without each of the classes in turn."""
+        return self._off_boundary(np.array([np.delete(classes, k, axis=0) for k in range(len(classes))]))
+
     def worst_first(self, solution: Floats) -> Integers:
         """The subjects, from the one that a solution explains least."""
         values = self.packed.by_subject(solution)[0][0]

@@ -5,6 +5,7 @@ from skgrowth.families._bounded import Beta, CensoredNormal
 from skgrowth.families._categories import Bernoulli, Binomial, Ordinal
 from skgrowth.families._counts import NegativeBinomial, Poisson, ZeroInflatedPoisson
 from skgrowth.families._latent import LatentProcess
+from skgrowth.families._scaled import SkewT, StudentT
 
 __all__ = [
     "Bernoulli",
@@ -17,5 +18,7 @@ __all__ = [
     "NegativeBinomial",
     "Ordinal",
     "Poisson",
+    "SkewT",
+    "StudentT",
     "ZeroInflatedPoisson",
 ]

@@ -143,11 +143,13 @@ class Family(Recipe, ABC):
 
     See Also
     --------
-    Gaussian, CensoredNormal, LatentProcess, Beta : For continuous outcomes.
+    Gaussian, StudentT, SkewT, CensoredNormal, LatentProcess, Beta : For continuous outcomes.
     Bernoulli, Binomial, Ordinal : For binary outcomes, successes and ordered levels.
     Poisson, ZeroInflatedPoisson, NegativeBinomial : For counts.
     """
 
+    normal_given_scale: ClassVar[bool] = False  # so that all that needs a Gaussian outcome works with it
+    skewed: ClassVar[bool] = False  # its growth factors are
     takes_levels: ClassVar[bool] = False  # the outcome may be an ordered categorical
     needs: ClassVar[str] = "numbers"  # its values, in words
 
@@ -190,7 +192,10 @@ class Gaussian(Family):
     --------
     CensoredNormal : For a scale with values piled at a bound.
     LatentProcess : For a skewed scale.
+    StudentT, SkewT : For heavy tails, and skewed subjects.
     """
+
+    normal_given_scale: ClassVar[bool] = True
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return Normal(outcome)

@@ -8,9 +8,12 @@ from skgrowth.families._base import Family, Gaussian
 from skgrowth.families._bounded import Beta
 from skgrowth.families._categories import Bernoulli, Ordinal
 from skgrowth.families._counts import NegativeBinomial, Poisson, ZeroInflatedPoisson
+from skgrowth.families._scaled import SkewT, StudentT
 
 NAMED = {
     "gaussian": Gaussian(),
+    "student_t": StudentT(),
+    "skew_t": SkewT(),
     "bernoulli": Bernoulli(),
     "poisson": Poisson(),
     "zip": ZeroInflatedPoisson(),

@@ -237,7 +237,7 @@ def standardised_estimates(
         cells.append((cell, own, Inputs.of(fit.model, own), own.weights * mixture.priors(own.membership)[:, k]))
 
     def standardised(internal: Floats) -> dict[str, float]:
-        moved = FittedMixture(fit.parameterization, internal)
+        moved = FittedMixture(fit.parameterization, internal).normal
         with np.errstate(all="ignore"):
             return {name: value for each in cells for name, value in _cell(moved, *each)}
 

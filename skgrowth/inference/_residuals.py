@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
+from scipy.stats import chi2, f
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import whitened_scores
 from skgrowth._optimize.outliers import departures
 from skgrowth._results.results import FitResults, Fitted, results_of
-from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth.inference._errors import curvature_of
 
 SIMULATED_CELLS = 1_000_000
@@ -102,7 +102,7 @@ def subject_influence(model: Fitted, X: Table) -> pd.DataFrame:
     -------
     DataFrame
         Indexed like X: the most probable ``class``; ``n_visits``; ``log_likelihood``; ``distance``, the squared
-        Mahalanobis distance from that class's curve, and for Gaussian outcomes its chi-square ``p_value``; and
+        Mahalanobis distance from that class's curve, and for Gaussian or t outcomes its ``p_value``; and
         ``influence``, Cook's generalised distance s' inv(H) s. That approximates twice the log-likelihood that the full
         data lose when the estimates are computed without the subject; above 1, look at the subject.
 
@@ -128,7 +128,7 @@ def _influence(fit: FitResults, panel: Panel) -> pd.DataFrame:
     if normal:  # in a given class, the log-density falls from its peak at the mean by half the squared distance
         placed = replace(panel.history(), known=assigned)
         at_mean = np.where(panel.observed, mixture.wave_moments(panel)[0][rows, assigned], np.nan)
-        distance = 2 * (mixture.evaluate(placed.with_grids(y=at_mean))[0] - mixture.evaluate(placed)[0])
+        distance = 2 * (mixture.normal.evaluate(placed.with_grids(y=at_mean))[0] - mixture.normal.evaluate(placed)[0])
     else:
         distance = mixture.distances(panel)[rows, assigned]
     influence = (whitened_scores(mixture, panel, observed) ** 2).sum(axis=1)
@@ -137,10 +137,19 @@ def _influence(fit: FitResults, panel: Panel) -> pd.DataFrame:
         "n_visits": panel.n_visits,
         "log_likelihood": values,
         "distance": distance,
-        "p_value": chi2.sf(distance, panel.n_visits) if normal else np.nan,
+        "p_value": _chance_of(distance, mixture, panel, assigned) if normal else np.nan,
         "influence": influence * (panel.weights**2 if fit.weight_type == "sampling" else panel.weights > 0),
     }
     return pd.DataFrame(columns)
+
+
+def _chance_of(distance: Floats, mixture: FittedMixture, panel: Panel, classes: Integers) -> Floats:
+    """That of a larger one. Under a t, the distance in the scale matrix is the number of visits times an F."""
+    scale, counts = mixture.model.scale, panel.n_visits
+    if not scale:
+        return chi2.sf(distance, counts)
+    tails = np.take_along_axis(scale.tail(mixture.cells(panel)), classes[None], axis=0)[0]
+    return f.sf(distance / (1 - 2 * tails) / np.maximum(counts, 1), counts, 1 / tails)
 
 
 def outlying_subjects(model: Fitted, X: Table) -> pd.DataFrame:
@@ -200,10 +209,11 @@ def moment_check(model: Fitted, X: Table) -> pd.DataFrame:
 
     observed, implied = panel.total(sums)
     sides = {"observed": _moments(observed, centres), "implied": _moments(implied, centres)}
-    if not fit.model.gaussian.all():
+    normal = fit.model.gaussian & (not fit.model.scale)
+    if not normal.all():
         y = _simulated(mixture, panel)[:, None]
         simulated = _moments(_power_sums(np.isfinite(y).astype(float), y - centres), centres)
-        sides["implied"][2:] = np.where(fit.model.gaussian, sides["implied"], simulated)[2:]
+        sides["implied"][2:] = np.where(normal, sides["implied"], simulated)[2:]
     names = ("mean", "sd", "skewness", "kurtosis")
     columns = {f"{side}_{name}": values[at] for at, name in enumerate(names) for side, values in sides.items()}
     return pd.DataFrame(columns, index=pd.Index(mixture.model.roles.outcome, name="wave"))

@@ -15,6 +15,7 @@ from skgrowth._optimize.checkpoints import CheckpointStore
 from skgrowth._optimize.class_path import ClassPath, SearchSettings
 from skgrowth._optimize.search import Search
 from skgrowth._utils.workers import n_workers, run
+from skgrowth.model_selection._rivals import Rival
 
 AUTO_DRAWS = 99
 AUTO_EXCEEDANCES = 10  # Besag and Clifford's h
@@ -33,6 +34,7 @@ class Test:
     statistic: float
     most_draws: int
     stop_at: int | None  # exceedances
+    rival: Rival | None = None  # what the draws come from, unless it is the null
     exceeded: list[bool] = field(default_factory=list)
 
     @property
@@ -47,7 +49,7 @@ class Test:
 
     @property
     def next_name(self) -> tuple[str, int, int]:
-        return "draw", self.alternative.n_classes, len(self.exceeded)
+        return "draw from a rival" if self.rival else "draw", self.alternative.n_classes, len(self.exceeded)
 
     @property
     def p_value(self) -> float:
@@ -77,7 +79,7 @@ def run_tests(
             for test, first in reversed([*zip(tests, done, strict=True)]):  # the slowest first
                 if number >= first and not test.decided:
                     dispatched.append(test)
-                    yield test.null, test.alternative, test.statistic, merged, single, (seed, number)
+                    yield test.null, test.alternative, test.statistic, merged, single, (seed, number), test.rival
 
     def n_left() -> float:
         return sum(test.likely_draws_left for test in tests)
@@ -101,6 +103,7 @@ def exceeds(
     panel: Panel,
     settings: SearchSettings,
     seed: tuple[int, int],
+    rival: Rival | None = None,
 ) -> bool:
     """Whether one simulated data set gives a statistic at least as large as the observed one.
 
@@ -110,8 +113,8 @@ def exceeds(
     """
     if observed <= 0:
         return True
-    draw = Draw(null, alternative, panel, settings, seed)
-    for look in first_looks(null.parameterization, alternative):
+    draw = Draw(null, alternative, panel, settings, seed, rival)
+    for look in [] if rival else first_looks(null.parameterization, alternative):  # they count on the null being true
         if look.allowance < observed and draw.first_look(look) + look.allowance < observed:
             return False
     draw.look_closely()
@@ -136,7 +139,7 @@ def first_looks(null: Parameterization, alternative: Parameterization) -> list[L
 
 
 class Draw:
-    """Data simulated from the null model, a first fit of that model to them, and a search for the other."""
+    """Data simulated from the null or a rival, a first fit of the null to them, and a search for the other."""
 
     def __init__(
         self,
@@ -145,9 +148,10 @@ class Draw:
         panel: Panel,
         settings: SearchSettings,
         seed: tuple[int, int],
+        rival: Rival | None = None,
     ) -> None:
         rng = np.random.default_rng([*seed, alternative.n_classes])
-        simulated = null.simulate(panel.repeated(), rng)[0]
+        simulated = rival.simulate(panel.repeated(), rng) if rival else null.simulate(panel.repeated(), rng)[0]
         simulated = simulated if null.model.gaussian.all() else simulated.merged()
         self.settings = settings
         rough = replace(settings, tol=max(settings.tol, ROUGHEST_GAIN / simulated.weights.sum()))

@@ -90,16 +90,20 @@ def row_cautions(fit: FitResults, fewer: FitResults | None) -> Iterator[Caution]
             return
 
 
-def choice_cautions(results: pd.DataFrame, chosen: pd.Series, n_classes: int) -> tuple[list[str], list[str]]:
-    """What to warn of, and what else to note, about choosing `n_classes`."""
-    urgent, other = [], []
-    if results.at[n_classes, "passed_over"]:
-        urgent.append(f"Every number of classes was passed over, so the smallest, {n_classes}, stands in.")
-    elif n_classes == results.index[-1] and len(results) > 1:
-        urgent.append(
+def about_the_range(n_classes: int, counts: list[int], passed_over: str) -> list[str]:
+    if passed_over:
+        return [f"Every number of classes was passed over, so the smallest, {n_classes}, stands in."]
+    if n_classes == counts[-1] and len(counts) > 1:
+        return [
             f"The choice of {counted(n_classes, 'class')} is the largest number tried, so more may fit better still. "
             "Raise n_components."
-        )
+        ]
+    return []
+
+
+def choice_cautions(results: pd.DataFrame, chosen: pd.Series, n_classes: int) -> tuple[list[str], list[str]]:
+    """What to warn of, and what else to note, about choosing `n_classes`."""
+    urgent, other = about_the_range(n_classes, list(results.index), results.at[n_classes, "passed_over"]), []
     if "blrt" in chosen and chosen["blrt"] != chosen["bic"]:
         other.append(f"The BIC and the BLRT are at odds: they choose {chosen['bic']} and {chosen['blrt']} classes.")
     other += [f"{counted(k, 'class')} passed over: {reason}." for k, reason in results["passed_over"].items() if reason]

@@ -6,6 +6,7 @@ from skgrowth.plots._link import LinkDisplay
 from skgrowth.plots._moderation import SignificanceRegionsDisplay, SimpleTrajectoriesDisplay
 from skgrowth.plots._posteriors import PosteriorDisplay
 from skgrowth.plots._residuals import ResidualDisplay
+from skgrowth.plots._stability import StabilityDisplay
 from skgrowth.plots._starts import StartsDisplay
 from skgrowth.plots._subjects import SubjectsDisplay
 from skgrowth.plots._survival import SurvivalDisplay
@@ -19,6 +20,7 @@ __all__ = [
     "ResidualDisplay",
     "SignificanceRegionsDisplay",
     "SimpleTrajectoriesDisplay",
+    "StabilityDisplay",
     "StartsDisplay",
     "SubjectsDisplay",
     "SurvivalDisplay",

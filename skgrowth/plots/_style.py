@@ -68,16 +68,28 @@ class Display:
             figure.supxlabel(literal(xlabel), fontsize="medium")
             figure.supylabel(literal(ylabel, 35 * rows), fontsize="medium")
         else:
-            grid = np.ravel(ax)
-            if len(grid) != count:
-                raise ValueError(
-                    f"ax holds {len(grid)} Axes, but there are {counted(count, 'panel')}. Pass one for each."
-                )
+            grid = _given_axes(ax, count)
             for each in grid:
                 each.set(xlabel=literal(xlabel), ylabel=literal(ylabel))
+        self._hold(grid, titles, columns)
+
+    def _side_by_side(self, ax: Any, titles: Sequence[str], widths: Sequence[float]) -> None:
+        """Likewise, in one row and with scales of their own."""
+        count = len(titles)
+        grid = _figure(WIDTH, 3.8).subplots(1, count, width_ratios=widths) if ax is None else _given_axes(ax, count)
+        self._hold(grid, titles, 1)
+
+    def _hold(self, grid: Any, titles: Sequence[str], columns: int) -> None:
         for each, title in zip(grid, titles, strict=True):
             _tidied(each).set_title(literal(title, 78 // columns), loc="left", fontsize="medium")
         self.ax_, self.figure_ = grid, grid[0].figure
+
+
+def _given_axes(ax: Any, count: int) -> Any:
+    grid = np.ravel(ax)
+    if len(grid) != count:
+        raise ValueError(f"ax holds {len(grid)} Axes, but there are {counted(count, 'panel')}. Pass one for each.")
+    return grid
 
 
 def legend_beside(ax: Any, handles: Sequence[Any], **style: Any) -> None:

@@ -14,7 +14,7 @@ from skgrowth import inference, plots
 from skgrowth._utils.typing import Floats
 from skgrowth.families import LatentProcess
 from skgrowth.inference._survival import event_of
-from skgrowth.model_selection import ClassEnumerator
+from skgrowth.model_selection import ClassEnumerator, SpecificationSearch
 from skgrowth.plots._comparison import panel_title
 from skgrowth.plots._curves import axis_labels, own_shares
 from skgrowth.plots._disclosure import Disclosure, blanked, rounded_inwards, too_few
@@ -29,7 +29,7 @@ _SVG = {"svg.fonttype": "none", "svg.hashsalt": "skgrowth"}  # text stays text, 
 @dataclass(frozen=True)
 class Displays:
     analysis: Analysis
-    enumeration: ClassEnumerator
+    selector: ClassEnumerator | SpecificationSearch
     compared: list[tuple[str, Disclosure]]  # every fit, under the name of its model
     max_subjects: int
     xlabel: str | None
@@ -60,8 +60,10 @@ class Displays:
                 yield name, title, display
         if "event" in fit.model.roles.endpoints:
             yield "survival", "", self._survival()
-        if len(self.enumeration.results_) > 1:
-            yield "criteria", "", plots.CriteriaDisplay.from_estimator(self.enumeration)
+        if isinstance(self.selector, SpecificationSearch):
+            yield "stability", "", self._stability(self.selector)
+        elif len(self.selector.results_) > 1:
+            yield "criteria", "", plots.CriteriaDisplay.from_estimator(self.selector)
         if fit.n_classes > 1:
             yield "posteriors", "", plots.PosteriorDisplay.from_estimator(fit, self.analysis.X)
             yield "starts", "", plots.StartsDisplay.from_estimator(fit)
@@ -103,6 +105,18 @@ class Displays:
         )
         if isinstance(fit.model.process(outcome).family, LatentProcess):
             yield "link", self._link(outcome, labels["ylabel"])
+
+    def _stability(self, search: SpecificationSearch) -> plots.StabilityDisplay:
+        fit, stability = self.analysis.fit, search.stability_
+        curves = stability.curves
+        return plots.StabilityDisplay(
+            fits=search.results_,
+            curves=curves.assign(
+                mean=curves["mean"].mask(too_few(curves["n_subjects"], self.analysis.disclosure.fewest))
+            ),
+            recurrence=stability.classes["recurrence"],
+            **axis_labels(fit, fit.model.repeated[0].name, self.xlabel, self.ylabel),
+        ).plot()
 
     def _link(self, outcome: str | None, label: str) -> plots.LinkDisplay:
         """The link runs from the lowest value to the highest, and each of those may be one subject's."""

@@ -104,6 +104,17 @@ def n_reached_best(fit: FitResults) -> int:
     return int(reached_best(fit.solution.starts, fit.solution.log_likelihood).sum())
 
 
+def rivals(table: pd.DataFrame) -> pd.DataFrame:
+    columns = {
+        "n_components": ("K", ""),
+        "log_likelihood": ("LL", ".2f"),
+        "n_parameters": ("params", ""),
+        "bic": ("BIC", ".1f"),
+        "delta_bic": ("ΔBIC", ".1f"),
+    }
+    return formatted(table.set_index("rival").rename_axis("with"), columns)
+
+
 def search(enumeration: ClassEnumerator) -> pd.DataFrame:
     def row(fit: FitResults) -> dict[str, Any]:
         status = fit.solution.starts["status"]

@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import PredefinedSplit
 
 from skgrowth._utils.code import OMITTED, as_code
+from skgrowth._utils.options import is_list
 
 _PACKAGES = ("skgrowth", "scikit-learn", "numpy", "scipy", "pandas", "matplotlib")
 
@@ -27,6 +28,9 @@ def source(estimator: BaseEstimator, indent: str = "") -> str:
         value = getattr(estimator, name)
         if isinstance(value, BaseEstimator):
             text = source(value, inner)
+        elif name == "candidates" and is_list(value):
+            items = [source(each, inner) if isinstance(each, BaseEstimator) else as_code(each) for each in value]
+            text = f"[{', '.join(items)}]"
         elif name == "cv":
             text = _folds(value)
         elif name == "memory" and value is not None:

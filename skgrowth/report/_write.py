@@ -12,14 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_scalar
 
 from skgrowth import inference
-from skgrowth._estimators.base import TrajectoryMixture
+from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator
 from skgrowth._model.components.event import Event
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._results.tables import constraints
 from skgrowth._utils.files import write_atomically
 from skgrowth._utils.typing import Table
 from skgrowth.exceptions import DataWarning, IdentificationWarning, SolutionWarning
-from skgrowth.model_selection import _table
+from skgrowth.model_selection import SpecificationSearch, _search_table, _table
 from skgrowth.model_selection._comparison import each_fit
 from skgrowth.model_selection._enumerator import ClassEnumerator, enumeration_of_one
 from skgrowth.plots._disclosure import FEWEST, Disclosure
@@ -35,7 +35,7 @@ GROWTH_CURVE = "growth curve"
 
 
 def write_report(
-    enumeration: ClassEnumerator | TrajectoryMixture,
+    enumeration: SpecificationSearch | ClassEnumerator | TrajectoryMixture,
     X: Table,
     path: str | PathLike[str],
     *,
@@ -49,15 +49,15 @@ def write_report(
     ylabel: str | None = None,
     max_subjects: int = 0,
 ) -> Path:
-    """Write an enumeration as one self-contained HTML file, following the GRoLTS checklist.
+    """Write a search or an enumeration as one self-contained HTML file, following the GRoLTS checklist.
 
-    The report opens with the finding: the classes, their curves and shares, and how sure that is. That includes whether
-    the one-class growth curve, which is fitted here, beats the chosen model. The file holds no script, loads nothing,
-    names no subject and, by default, shows no single subject's values. Drawing its figures needs matplotlib.
+    The report opens with the verdict on the classes, their curves and shares, and how sure that is. That includes
+    whether the one-class growth curve, which is fitted here, beats the chosen model. The file holds no script, loads
+    nothing, names no subject and, by default, shows no single subject's values. Drawing its figures needs matplotlib.
 
     Parameters
     ----------
-    enumeration : fitted ClassEnumerator, or one fitted estimator
+    enumeration : fitted SpecificationSearch or ClassEnumerator, or one fitted estimator
     X : DataFrame or array of shape (n_subjects, n_columns)
         The data that it was fitted to. Any weights are remembered from the fit.
     path : str or Path
@@ -102,8 +102,10 @@ def write_report(
     if isinstance(enumeration, FitResults):
         raise TypeError("A report refits the model with one class, so pass the estimator and not its fit_results_.")
     source = _provenance.source(enumeration)
+    search = enumeration if isinstance(enumeration, SpecificationSearch) else None
     if not isinstance(enumeration, ClassEnumerator):
-        enumeration = enumeration_of_one(enumeration)
+        enumeration = enumeration_of_one(chosen_estimator(enumeration))
+    selector = search or enumeration
     name = type(enumeration.best_estimator_).__name__
     own_answers = _grolts.read_answers(answers)
     if not isinstance(alternatives, Mapping | None):
@@ -137,7 +139,16 @@ def write_report(
         ]
         tables = _tables(analysis, enumeration, curve, curve_disclosure, describe)
         tables["comparison"], tables["shapes"] = _model_tables.comparison(models, [each for _, each in fits])
+        if selector.rivals_ is not None and len(selector.rivals_):
+            tables["rivals"] = _model_tables.rivals(selector.rivals_)
+        certainty = _finding.certainty(enumeration, fit, X)
+        if search:
+            tables["specifications"] = _search_table.formatted(search.results_)
+            certainty["How many classes"] = " ".join(_search_table.stability_sentences(search.stability_))
         page = render(
+            search=search,
+            selector=selector,
+            extent=search and _search_table.extent(search.results_),
             title=title,
             name=name,
             enumeration=enumeration,
@@ -146,11 +157,11 @@ def write_report(
             analysis=analysis,
             curve=curve,
             tables={key: table for key, table in tables.items() if table is not None},
-            figures=Displays(analysis, enumeration, fits, max_subjects, xlabel, ylabel).images(),
+            figures=Displays(analysis, selector, fits, max_subjects, xlabel, ylabel).images(),
             fewest=fewest,
             criterion=_finding.criterion_name(enumeration.criterion),
-            certainty=_finding.certainty(enumeration, fit, X),
-            cautions=without_extremes(enumeration.cautions_, fewest),
+            certainty=certainty,
+            cautions=without_extremes(selector.cautions_, fewest),
             curve_cautions=without_extremes(curve.model.cautions_, fewest),
             level=level(alpha),
             constraints=_constraints(fit),

@@ -191,7 +191,7 @@ def test_refusals(cohort, estimator, options, message):
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_bar(cohort, capsys, monkeypatch, progress, terminal):
     monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
-    monkeypatch.setattr("skgrowth.model_selection._enumerator.PATIENCE", 0)
+    monkeypatch.setattr("skgrowth.model_selection._selector.PATIENCE", 0)
     enumerate_classes(sg.GBTMRegressor(), [2], cohort, progress=progress)
     assert ("Enumerating" in capsys.readouterr().err) == (progress and terminal)
 

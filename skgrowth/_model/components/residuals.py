@@ -41,7 +41,7 @@ class Residuals(Component):
                 waves=tuple(waves),
                 base=base,
                 curved=not model.specification.allow_improper,
-                fixed=process.distribution.fixed_residual,
+                fixed=process.distribution.fixed_residual if waves[0] == process.waves.start else None,
             )
 
     def transform(self, curved: list[Parameter], specification: Specification) -> Transform:

@@ -33,7 +33,7 @@ def information_sample(model: Model, panel: Panel) -> Panel:
     growth = cosines[:, : len(spectrum)] @ (vectors * np.sqrt(np.maximum(spectrum, 0))).T
     places = len(spectrum) + np.arange(scaling.varying_means.size).reshape(scaling.varying_means.shape)
     chosen = chosen.with_grids(
-        y=np.where(is_first, 0, chosen.y),
+        y=np.where(is_first, np.array([process.mean for process in model.processes])[model.owners], chosen.y),
         times=np.where(is_first, scaling.wave_times, chosen.times),
         varying=scaling.varying_means + scaling.varying.scale * cosines[:, places % max(count - 1, 1)],
     )

@@ -10,6 +10,7 @@ from skgrowth._autodiff.expression import Recorder
 from skgrowth._autodiff.tape import Tape
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood import quadrature
+from skgrowth._model.likelihood.scaled import ScaledTerm
 from skgrowth._model.likelihood.series import DenseTerm, InGroup, SeriesTerm
 from skgrowth._model.likelihood.stacked import StackedTerm
 from skgrowth._model.likelihood.state_space import StateSpaceTerm
@@ -33,10 +34,9 @@ class KernelPlan:
         self.dense = self.joint_term is DenseTerm
         #: Whether the Gaussian series are all that there is.
         self.purely_gaussian = bool(model.gaussian.all()) and not any(each.joint for each in model.components)
+        alone = len(model.processes) == model.layout.n_groups == 1
         #: Whether the filter alone serves, so that the moments are linear in the internal parameters.
-        self.filtered = (
-            self.purely_gaussian and len(model.processes) == model.layout.n_groups == 1 and not self.joint_term
-        )
+        self.filtered = self.purely_gaussian and alone and not self.joint_term and not model.scale
         #: Whether being in the sample depends on the class, as with delayed entry.
         self.selects = any(list(component.entry_terms()) for component in model.components)
         self.integrated = any(map(self.rank, model.processes))
@@ -63,6 +63,8 @@ class KernelPlan:
         layout = self.model.layout
         work = self.model.n_waves**2 / 10 if self.dense else max(layout.size - layout.logits.stop, 6) / 6
         work += self.model.n_waves * 2 * (self.joint_term is StateSpaceTerm)
+        if self.model.scale:
+            work = 3 * work + 3 if self.model.scale.skewed else work + 1
         for process in self.model.processes:
             if process.distribution.kernel is not None:
                 work += len(process.labels) * self.node_count(process, level) ** self.rank(process) / 2
@@ -71,11 +73,16 @@ class KernelPlan:
     def term_sets(self, joint: bool) -> dict[str, list[Term]]:
         """The terms of the data; then, if there are any, those of having entered the sample."""
         model = self.model
-        series: list[Term] = [self.joint_term(model)] if self.joint_term and not self.dense else []
-        series += [SeriesTerm(model, each) for each in model.processes if not (each.gaussian and self.joint_term)]
+        whole = self.dense and not model.scale  # then one term serves all groups
+        series: list[Term] = [self.joint_term(model)] if self.joint_term and not whole else []
+        series += [
+            SeriesTerm(model, each) for each in model.processes if not (self.joint_term and each in model.stacked)
+        ]
+        if model.scale:
+            series[0] = ScaledTerm(model, model.scale, series[0])
         if model.layout.n_groups > 1:
             series = [InGroup(term, group) for term in series for group in range(model.layout.n_groups)]
-        terms: list[Term] = [DenseTerm(model), *series] if self.dense else series
+        terms: list[Term] = [DenseTerm(model), *series] if whole else series
         components = [each for each in model.components if joint or not each.joint]
         terms += self._in_each_group(term for each in components for term in each.terms())
         entry = list(self._in_each_group(term for each in components for term in each.entry_terms()))
@@ -88,7 +95,7 @@ class KernelPlan:
 
     def tape(self, name: str, terms: list[Term]) -> Tape | None:
         """From a class's internal parameters, less its first logits, to the terms'. None if they are the same."""
-        if self.filtered or (self.purely_gaussian and self.dense):
+        if self.filtered or (self.purely_gaussian and self.dense and not self.model.scale):
             return None
         if name not in self.recorded:
             layout, recorder = self.model.layout, Recorder()
@@ -115,6 +122,8 @@ def _outcomes_covary(model: Model) -> bool:
 
 def _joint_term(model: Model) -> type[DenseTerm | StateSpaceTerm | StackedTerm] | None:
     normal = [process for process in model.processes if process.gaussian]
+    if normal != model.stacked:
+        return StateSpaceTerm
     shaped = [process for process in normal if process.shapes]
     beyond_the_filter = (
         model.links_waves,
@@ -131,7 +140,8 @@ def _joint_term(model: Model) -> type[DenseTerm | StateSpaceTerm | StackedTerm] 
         return DenseTerm
     if changing_rows:
         return StateSpaceTerm
-    return StackedTerm if related or _outcomes_covary(model) else None
+    share_a_scale = model.scale and len(model.processes) > 1
+    return StackedTerm if related or share_a_scale or _outcomes_covary(model) else None
 
 
 def refuse_too_large(model: Model) -> None:

@@ -10,6 +10,7 @@ from skgrowth._model.design_matrix import columns_at_visits
 from skgrowth._model.likelihood import quadrature
 from skgrowth._model.likelihood.information_sample import information_sample
 from skgrowth._model.likelihood.moment_graph import moment_graph, moment_leaves
+from skgrowth._model.likelihood.stacked import with_link
 from skgrowth._model.likelihood.terms import Builder, Packer, Rows, Term
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
@@ -36,22 +37,26 @@ class DenseTerm:
 
 @dataclass(frozen=True)
 class InGroup:
-    """A group's term, which sees only the blocks of subjects from the first of that group to the last."""
+    """A group's term, which sees only the blocks of subjects from the first of that group to the last.
+
+    To the term, it is the first group.
+    """
 
     term: Term
     group: int
 
     def parameters(self, cells: Any) -> list[Any]:
-        return self.term.parameters(cells[self.group :])
+        return self.term.parameters(np.broadcast_to(cells[self.group], cells.shape))
 
     def pack(self, packer: Packer) -> Builder:
         panel, lanes, size = packer.panel, packer.kernels.lanes, packer.kernels.lanes * packer.kernels.chunk
         members = np.flatnonzero(panel.group == self.group)
         first, last = members[[0, -1]].tolist() if len(members) else (0, 0)
         start = first - first % size  # of a chunk
-        panel = panel.take(slice(start, last + 1))
+        panel = panel.take(slice(start, last - last % lanes + lanes))
         own = panel.visits.where(np.repeat(panel.group == self.group, panel.visits.counts))
-        build = self.term.pack(replace(packer, panel=replace(panel, visits=own)))
+        panel = replace(panel, visits=own, group=np.zeros(len(panel), np.intp))
+        build = self.term.pack(replace(packer, panel=panel))
         return lambda n_classes, level: build(n_classes, level).place(start // lanes, first // lanes)
 
 
@@ -89,9 +94,8 @@ class SeriesTerm:
             means, psi = means @ columns.T, columns[:, : len(random)] @ psi @ columns[:, : len(random)].T
         means = np.hstack([means, layout.coefficients(cell)[:, layout.own_effects(process)]])
         of_family = cell[layout.slots("family", process)]
-        if isinstance(process.distribution, Link):  # its functions' negative weights move it to the right-hand side
-            weights = -1.0 * np.outer(np.arange(len(means)) == 0, process.distribution.coefficients(of_family))
-            means, of_family = np.hstack([means, weights]), []
+        if isinstance(process.distribution, Link):
+            means, of_family = with_link(means, process.distribution, of_family), []
         return [
             *means.ravel(),
             *psi[np.tril_indices(self.n_random)],

@@ -14,6 +14,7 @@ from skgrowth._model.likelihood.terms import Builder, Packer
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Floats
+from skgrowth.families._latent import Link
 
 
 class Stack(NamedTuple):
@@ -21,17 +22,29 @@ class Stack(NamedTuple):
 
     seen: Visits
     y: Floats  # standardised
-    columns: Floats  # (observations, all the model's columns), without what estimated shapes add
+    columns: Floats  # (observations, all the model's columns), without what estimated shapes add; then a link's
 
     @classmethod
     def of(cls, model: Model, panel: Panel) -> "Stack":
         seen = panel.observations
-        seen = seen.where(model.gaussian[seen.wave])
+        seen = seen.where(np.isin(model.owners, [process.number for process in model.stacked])[seen.wave])
         columns, owners = np.zeros((len(seen), model.layout.n_columns)), model.owners[seen.wave]
         for process in model.processes:
             places = np.ix_(owners == process.number, own_columns(model, process))
             columns[places] = columns_at_visits(model, process, seen.waves(process.waves))
+        for link in links_of(model):
+            return cls(seen, 0 * seen.y, np.hstack([columns, link.functions(seen.y)[0]]))
         return cls(seen, (seen.y - model.scaling.centres[seen.wave]) / model.scaling.units[seen.wave], columns)
+
+
+def links_of(model: Model) -> list[Link]:
+    """There is at most one, whose series is then the only one."""
+    return [each.distribution for each in model.stacked if isinstance(each.distribution, Link)]
+
+
+def with_link(means: Any, link: Link, auxiliaries: Any) -> Any:
+    """(covariates, columns) coefficients. The negative weights of the link's functions move it to their side."""
+    return np.hstack([means, -1.0 * np.outer(np.arange(len(means)) == 0, link.coefficients(auxiliaries))])
 
 
 def own_columns(model: Model, process: Process) -> list[int]:
@@ -41,6 +54,9 @@ def own_columns(model: Model, process: Process) -> list[int]:
 def factor_parameters(model: Model, cell: Any) -> list[Any]:
     """A cell's coefficients and the lower triangle of its Psi, with the regressions between factors carried through."""
     layout, q = model.layout, model.factors.n_varying
+    for link in links_of(model):
+        auxiliaries = cell[layout.slots("family", model.stacked[0])]
+        return [*with_link(layout.coefficients(cell), link, auxiliaries).ravel(), *cell[layout.psi]]
     if not model.factors.paths:
         return [*cell[layout.means], *cell[layout.psi]]
     carried, means = transfer(model, cell), layout.coefficients(cell).copy()

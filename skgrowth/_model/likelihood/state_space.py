@@ -10,10 +10,9 @@ from skgrowth._data.panel import Panel
 from skgrowth._kernels.packing import Observations, pack_observations, pack_shares
 from skgrowth._model.likelihood.information_sample import information_sample
 from skgrowth._model.likelihood.program import DESIGN, PARAMETERS, Program, staged
-from skgrowth._model.likelihood.stacked import Stack, factor_parameters, own_columns
+from skgrowth._model.likelihood.stacked import Stack, factor_parameters, links_of, own_columns
 from skgrowth._model.likelihood.terms import Builder, Packer
 from skgrowth._model.model import Model
-from skgrowth._model.process import Process
 from skgrowth._model.serial import Steps
 from skgrowth._utils.typing import Floats, Integers
 
@@ -53,15 +52,11 @@ class StateSpaceTerm:
         return lambda n_classes, _: packer.kernels.StateSpace(program, packed, drawn, shares, n_classes, n_random)
 
 
-def _gaussian(model: Model) -> list[Process]:
-    return [process for process in model.processes if process.gaussian]
-
-
 def _global_slots(model: Model) -> list[int]:
     """Those of the parameters that all rows can read."""
     layout = model.layout
     parts = [] if layout.variances_by_wave else [layout.residuals]
-    parts += [layout.slots("shape", process) for process in _gaussian(model)]
+    parts += [layout.slots("shape", process) for process in model.stacked]
     parts += [serial.slots for serial in model.serial.values()]
     return [slot for part in parts for slot in range(layout.size)[part]]
 
@@ -74,11 +69,12 @@ def _record(model: Model) -> RowProgram:
     if layout.variances_by_wave:
         directions[-1] = recorder.input(_PICKED)
 
-    entries: Any = np.zeros(layout.n_columns + 4, dtype=object)
-    for process in _gaussian(model):
-        for column in own_columns(model, process):
+    n_columns = layout.n_columns + sum(link.origin.size for link in links_of(model))
+    entries: Any = np.zeros(n_columns + 4, dtype=object)
+    for process in model.stacked:
+        for column in (*own_columns(model, process), *range(layout.n_columns, n_columns)):
             entries[column] = recorder.input((DESIGN, "columns", column))
-    for process in _gaussian(model):
+    for process in model.stacked:
         own, variances = np.zeros(len(entries), dtype=object), [*cell[layout.residuals], 0.0]
         if process.shapes:
             time = np.array([recorder.input((DESIGN, "times", process.number))])
@@ -90,7 +86,7 @@ def _record(model: Model) -> RowProgram:
             serial, parameters = model.serial[process.number], cell[model.serial[process.number].slots]
             steps = Steps(*(recorder.input((DESIGN, name, process.number)) for name in Steps._fields))
             own[-4:] = *serial.split(variance), *serial.transition(parameters, steps)
-        entries += own * (recorder.input((DESIGN, "is", process.number)) if len(_gaussian(model)) > 1 else 1.0)
+        entries += own * (recorder.input((DESIGN, "is", process.number)) if len(model.stacked) > 1 else 1.0)
 
     slopes = {
         (entry, direction): slope
@@ -112,7 +108,7 @@ def _pack(model: Model, program: RowProgram, panel: Panel, lanes: int, *, drawn:
     # One more row, with no visit, fills up the blocks.
     times, owner, first = np.append(seen.times[order], 0), np.append(owner, -1), np.diff(series, prepend=-1, append=-1)
     sources: dict[tuple[str, int], Floats] = {}
-    for process in _gaussian(model):
+    for process in model.stacked:
         own = owner == process.number
         sources["is", process.number] = own
         sources["times", process.number] = own_times = np.where(own, times, process.time_range[1])

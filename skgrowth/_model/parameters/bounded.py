@@ -28,7 +28,7 @@ class Bounded:
                 free = recorder.input(parameter.label)
                 value = low + (free * free if high == np.inf else (high - low) * (0.5 + 0.5 * sin(free)))
             else:
-                value = parameter.fixed * float(parameter.loading[slot])
+                value = parameter.linear(parameter.fixed) * float(parameter.loading[slot])
             for cell in parameter.cells:
                 cells[cell][slot] = value
 
@@ -50,10 +50,11 @@ def _range(parameter: Parameter, others: Sequence[Parameter]) -> Range:
     auxiliary = parameter.auxiliary
     assert auxiliary is not None
     low, high = auxiliary.bounds or (-np.inf, np.inf)
-    if parameter.fixed is not None and not low - 1e-9 <= parameter.fixed / auxiliary.scale <= high:
+    least, most = sorted(parameter.linear(end * auxiliary.scale) for end in (low, high))
+    if parameter.fixed is not None and not least - 1e-9 * auxiliary.scale <= parameter.fixed <= most:
         raise ValueError(
             f"fixed sets '{parameter.label}' to {parameter.fixed:g}, but it must lie between "
-            f"{round(low * auxiliary.scale, 9):.6g} and {high * auxiliary.scale:.6g}."
+            f"{round(least, 9):.6g} and {most:.6g}."
         )
     before = (other for other in others if other.slot == parameter.slot - 1)
     return Range(low, high, auxiliary.follows and any(set(parameter.cells) <= set(other.cells) for other in before))

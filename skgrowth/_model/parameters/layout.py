@@ -38,7 +38,9 @@ class ParameterLayout:
             waves = list(range(process.waves.start + process.lagged, process.waves.stop))
             singly = [[wave] for wave in waves]
             if process.distribution.has_residual and not process.free:
-                apart = self.variances_by_wave and process.distribution.fixed_residual is None
+                apart = self.variances_by_wave and (
+                    process.distribution.fixed_residual is None or len(model.repeated) == 1
+                )
                 self.residual_waves += singly if apart else [waves]
             for term in range(len(scaling.varying.centre)):
                 self.effects += [(each, term) for each in (singly if self.effects_by_wave else [waves])]

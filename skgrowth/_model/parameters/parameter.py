@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Protocol
+from typing import Any, Protocol
 
 from skgrowth._autodiff.expression import Recorder, Value
 from skgrowth._auxiliary import AuxiliaryParameter, ParameterKind
@@ -59,6 +59,10 @@ class Parameter:
     def label(self) -> str:
         in_group = f"{self.name}{{{self.level}}}" if self.level else self.name
         return f"{in_group}[{self.number}]" if self.own else in_group
+
+    def linear(self, value: Any) -> Any:
+        """From a named value to the multiple of the `loading` that it stands for, or back."""
+        return 1 / value if self.auxiliary and self.auxiliary.reciprocal else value
 
     @property
     def slot(self) -> int:

@@ -24,7 +24,7 @@ class Span:
             (p for p in parameters if p.fixed is None), key=lambda p: (not p.always_by_group, len(p.cells))
         )
         fixed = [p for p in parameters if p.fixed is not None]
-        given = np.array([p.fixed for p in fixed], float) @ _columns(fixed, n_cells, len(offset))
+        given = np.array([p.linear(p.fixed) for p in fixed], float) @ _columns(fixed, n_cells, len(offset))
         self.offset = np.tile(offset, n_cells) + given
         self.axes, self.triangle = orthonormalise(_columns(self.free, n_cells, len(offset)))
         self.axes[np.abs(self.axes) < 1e-14] = 0
@@ -38,10 +38,19 @@ class Span:
 
     def values(self, internal: Floats) -> Floats:
         """The free named parameters at a point of the span."""
-        return self.gradients @ (internal - self.offset)
+        return self._linear(self.gradients @ (internal - self.offset))
 
     def internal(self, values: Floats) -> Floats:
-        return self.offset + self.axes @ (self.triangle @ values)
+        return self.offset + self.axes @ (self.triangle @ self._linear(values.astype(float)))
+
+    def _linear(self, values: Floats) -> Floats:
+        for at in self._auxiliary:
+            values[at] = self.free[at].linear(values[at])
+        return values
+
+    @cached_property
+    def _auxiliary(self) -> list[int]:
+        return [at for at, parameter in enumerate(self.free) if parameter.auxiliary]
 
     @cached_property
     def gradients(self) -> Floats:

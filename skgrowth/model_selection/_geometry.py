@@ -1,0 +1,94 @@
+"""How far apart a mixture's classes lie, and whether they lie along one line."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from skgrowth._model import outcomes
+from skgrowth._model.model import Model
+from skgrowth._model.moments import Inputs, at_waves
+from skgrowth._optimize.search import Search
+from skgrowth._optimize.spikes import MOST_WAVES
+from skgrowth._utils.typing import Booleans, Floats
+
+NO_PEAK, ONE_WAVE = "a class has no peak of its own", "two classes differ at one wave only"
+LEAST_WITHOUT_A_WAVE = 1.5  # in SDs
+FEWEST_WAVES = 4  # with fewer, one wave may well carry a change
+STEP = 1e-4  # in a linear predictor, for the slope of a mean
+
+
+class Geometry(NamedTuple):
+    """The classes' moments at typical times and covariates, on the outcome's normal scale if it has one."""
+
+    shares: Floats
+    means: Floats  # (classes, groups, waves)
+    covariances: Floats
+
+    @classmethod
+    def of(cls, model: Model, internal: Floats, shares: Floats) -> "Geometry":
+        cells = model.layout.by_group(internal)
+        cells = model.scale.core(cells) if model.scale else cells
+        parts = at_waves(model, cells, Inputs.at(model, model.typical))
+        waves = np.arange(model.n_waves)[:: -(-model.n_waves // MOST_WAVES)]
+        means, covariances = parts.mean()[..., waves], parts.covariance(waves)
+        discrete = np.array([not each.distribution.has_residual for each in model.processes])[model.owners[waves]]
+        if discrete.any():  # on the outcome's own scale, with the random effects taken as linear
+            at, further = (
+                np.array(outcomes.wave_moments(model, cells, parts.mean() + step, parts.variance(), None))[..., waves]
+                for step in (0, STEP)
+            )
+            slopes = np.where(discrete, (further[0] - at[0]) / STEP, 1)
+            means, covariances = (
+                np.where(discrete, at[0], means),
+                covariances * slopes[..., None] * slopes[..., None, :],
+            )
+            own = np.flatnonzero(discrete)
+            covariances[..., own, own] = np.maximum(at[1][..., own], covariances[..., own, own])
+        return cls(shares, means, covariances + 1e-10 * np.eye(len(waves)))
+
+    def squared_distances(self) -> tuple[Floats, Floats]:
+        """Mahalanobis's, for (classes, classes): at all waves, and without the pair's most telling one.
+
+        The group counts that parts the pair best.
+        """
+        gaps = self.means[:, None] - self.means
+        precisions = np.linalg.inv((self.covariances[:, None] + self.covariances) / 2)
+        pulls = (precisions @ gaps[..., None])[..., 0]
+        squares, by_wave = (gaps * pulls).sum(axis=-1), pulls**2 / np.diagonal(precisions, axis1=-2, axis2=-1)
+        return squares.max(axis=-1), (squares - by_wave.max(axis=-1)).max(axis=-1)
+
+    def has_two_peaks(self, squared_distances: Floats) -> Booleans:
+        """For each pair, as normal classes with one covariance (Robertson and Fryer 1969). It takes at least 2 SDs."""
+        half, logs = np.sqrt(np.maximum(squared_distances / 4, 1)), np.log(self.shares + 1e-300)
+        return np.abs(logs[:, None] - logs) < 2 * (half * np.sqrt(half**2 - 1) - np.arccosh(half))
+
+    def artefact(self) -> str:
+        """Why some two classes are not distinct; empty if all are."""
+        pairs, (whole, without_a_wave) = np.triu_indices(len(self.shares), 1), self.squared_distances()
+        if not self.has_two_peaks(whole)[pairs].all():
+            return NO_PEAK
+        by_one_wave = self.means.shape[-1] >= FEWEST_WAVES and without_a_wave[pairs].min() < LEAST_WITHOUT_A_WAVE**2
+        return ONE_WAVE if by_one_wave else ""
+
+    def line(self) -> tuple[float, bool]:
+        """The share of the classes' differences along Fisher's first discriminant, and whether there is a gap on it."""
+        centred, within = self.means - self.means.mean(axis=0), np.tensordot(self.shares, self.covariances, axes=1)
+        centred, within = centred.mean(axis=1), within.mean(axis=0)
+        spectrum, vectors = eigh(centred.T @ centred, within)
+        order = np.argsort(centred @ vectors[:, -1])
+        has_gap = self.has_two_peaks(self.squared_distances()[0])[order[:-1], order[1:]].any()
+        return float(spectrum[-1] / max(spectrum.sum(), 1e-300)), bool(has_gap)
+
+
+def pass_over_artefacts(search: Search) -> None:
+    """Leave as the best maximum one whose classes are all distinct. The others get the reason as their status."""
+    model = search.parameterization.model
+    if model.other_outcomes or not all(process.distribution.has_residual for process in model.repeated):
+        return  # more than the means and covariances of the waves tells these classes apart
+    while search.parameterization.n_classes > 1 and len(search.maxima()):
+        row = search.maxima()[0]
+        reason = Geometry.of(model, search.runs.internal[row], search.runs.shares[row]).artefact()
+        if not reason:
+            return
+        search.runs.status[search.reaching_best()] = reason

@@ -1,0 +1,154 @@
+"""Flexible models with fewer classes, which may explain what a model's further classes do."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skgrowth._data.panel import Panel
+from skgrowth._estimators.training import Training
+from skgrowth._results.results import FitResults
+from skgrowth._utils.wording import counted
+from skgrowth.families import CensoredNormal, Gaussian, LatentProcess, NegativeBinomial, Poisson
+from skgrowth.families._names import as_families
+from skgrowth.model_selection._choice import WEAK_BIC_GAIN
+from skgrowth.model_selection._geometry import Geometry
+from skgrowth.model_selection._recording import Recording
+from skgrowth.model_selection._space import MOST_VARIANCES, common_factors
+from skgrowth.model_selection._trials import Question, Trial, Trials, scored
+
+
+class Rival(NamedTuple):
+    feature: str  # what sets it apart, such as "a skewed scale"
+    params: dict[str, Any]
+    trial: Trial
+    recording: Recording
+
+    @property
+    def words(self) -> str:
+        count = self.trial.n_classes
+        return f"{'one population' if count == 1 else counted(count, 'class')} with {self.feature}"
+
+    def simulate(self, panel: Panel, rng: np.random.Generator) -> Panel:
+        """As the data were recorded."""
+        mixture = self.trial.mixture
+        return self.recording.rounded(mixture.model, mixture.simulate(panel, rng)[0])
+
+
+class Contest(NamedTuple):
+    bic: float  # of the chosen model, on the rivals' scale
+    rivals: list[Rival]  # those with fewer classes, best first
+    reprieved: bool = False  # the best rival wins, but does better still with as many classes
+
+    @property
+    def one_will_do(self) -> bool:
+        """Whether one population fits at least as well, and no more classes fit clearly better."""
+        bar = min(self.bic, self.rivals[0].trial.bic + WEAK_BIC_GAIN)
+        return not self.reprieved and any(each.trial.n_classes == 1 and each.trial.bic <= bar for each in self.rivals)
+
+
+class Rivals:
+    """Each is fitted when it is first asked for."""
+
+    def __init__(
+        self, settings: Mapping[str, Any], training: Training, fits: Mapping[int, FitResults], seed: int
+    ) -> None:
+        """`fits` are those of the stated model, whose classes the rivals start from."""
+        self.settings, self.training, self.fits, self.seed = settings, training, fits, seed
+
+    def against(self, n_classes: int) -> Contest:
+        if n_classes == 1:
+            return Contest(np.nan, [])
+        bic, rivals = self._bic(n_classes), self._fewer_than(n_classes)
+        if not rivals or rivals[0].trial.bic > bic:
+            return Contest(bic, rivals)
+        trials = next(trials for feature, _, trials in self._models if feature == rivals[0].feature)
+        same = self._trial(trials, n_classes)
+        if same.rank > (False, rivals[0].trial.bic - WEAK_BIC_GAIN):
+            return Contest(bic, rivals)
+        return Contest(bic, rivals, not Geometry.of(same.mixture.model, same.mixture.internal, same.shares).artefact())
+
+    def null_for(self, n_classes: int) -> Rival | None:
+        """The best with fewer classes, if it beats the stated model with one class fewer."""
+        rivals = self._fewer_than(n_classes)
+        return rivals[0] if rivals and not rivals[0].trial.bic >= self._bic(n_classes - 1) else None
+
+    @cached_property
+    def recording(self) -> Recording:
+        return Recording.of(self.training.model, self.training.merged)
+
+    def _bic(self, n_classes: int) -> float:
+        solution = self.fits[n_classes].solution
+        reason = "" if solution.proper else "degenerate"
+        return scored(solution.mixture, self.training, self.recording, solution.n_parameters, reason).bic
+
+    def _fewer_than(self, n_classes: int) -> list[Rival]:
+        """Each rival with one class and with one class fewer; and the best with fewer still, while its BIC improves."""
+        usable = [trials for *_, trials in self._models if not trials.found[1].passed_over]
+        if usable:
+            best = min(usable, key=lambda trials: self._trial(trials, n_classes - 1).rank)
+            for k in range(n_classes - 2, 1, -1):
+                if self._trial(best, k).rank > best.found[k + 1].rank:
+                    break
+        found = [
+            Rival(feature, params, trial, self.recording)
+            for feature, params, trials in self._models
+            for trial in trials.found.values()
+            if trial.n_classes < n_classes and not trial.passed_over
+        ]
+        return sorted(found, key=lambda rival: rival.trial.bic)
+
+    def _trial(self, trials: Trials, n_classes: int) -> Trial:
+        if n_classes in trials.found:
+            return trials.found[n_classes]
+        return trials.fit(n_classes, [self.fits[k].mixture for k in (n_classes, n_classes + 1) if k in self.fits])
+
+    @cached_property
+    def _models(self) -> list[tuple[str, dict[str, Any], Trials]]:
+        found = []
+        for feature, params in _variations(self.settings, self.training, self.recording):
+            settings = {**self.settings, **params, "n_components": 1}
+            with suppress(ValueError):  # the data or the stated constraints rule it out
+                training = self.training.respecified(settings | {"family": as_families(settings["family"])})
+                found.append((feature, params, Trials(training, Question(self.recording, self.seed, distinct=False))))
+        return found
+
+
+def _variations(
+    settings: Mapping[str, Any], training: Training, recording: Recording
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each rival's feature, and the parameters that give it to the stated model."""
+    model, families = training.model, [process.family for process in training.model.repeated]
+    exact = all(process.distribution.kernel is None for process in model.repeated)
+    n_waves = min(len(process.labels) for process in model.repeated)
+    leading = list(common_factors(training)[: min(2 if exact else 1, n_waves - 1)])
+    random = {model.factors.short_names[j] for j in model.factors.random}
+    varying = {} if random.issuperset(leading) else {"random_effects": leading}
+    if varying:
+        yield "subjects who vary by degrees", varying
+    if len(families) == 1 and isinstance(families[0], Poisson):
+        yield "overdispersed counts", varying | {"family": NegativeBinomial(families[0].sizes)}
+    if not all(family.normal_given_scale for family in families):
+        return
+    if settings["basis"] is None and isinstance(settings["degree"], int) and settings["degree"] + 2 < n_waves:
+        yield "a more flexible curve", {"degree": settings["degree"] + 1, "random_effects": None}
+    by_wave = {"wave_specific": sorted({*training.specification.wave_specific, "residual_variances"})}
+    freer: dict[str, Any] = by_wave if n_waves <= MOST_VARIANCES else {}
+    freer |= {} if settings["residual_correlation"] else {"residual_correlation": "ar1"}
+    if not model.repeated[0].free and any(settings[name] != value for name, value in freer.items()):
+        yield "correlated residuals of changing spread" if len(freer) > 1 else "freer residuals", varying | freer
+    if families[0] == Gaussian():
+        yield "heavy tails", varying | {"family": "student_t"}
+    if not families[0].skewed:
+        yield "skewed subjects", varying | {"family": "skew_t"}
+    if len(families) > 1:
+        return
+    plain = {"class_specific": None} if settings["class_specific"] else {}
+    yield "a skewed scale", varying | plain | {"family": LatentProcess()}
+    floor, ceiling = recording.scales[0].floor, recording.scales[0].ceiling
+    if floor is not None or ceiling is not None:
+        bounds = " and ".join(word for word, at in (("a floor", floor), ("a ceiling", ceiling)) if at is not None)
+        plain = {"residual_correlation": None} if settings["residual_correlation"] else {}
+        yield bounds, varying | plain | {"family": CensoredNormal(floor, ceiling)}

@@ -1,0 +1,118 @@
+"""A search's fits as a table, and in words."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch
+
+from skgrowth._model.model import Model
+from skgrowth._utils.code import as_code
+from skgrowth._utils.wording import counted, listed
+from skgrowth.basis import Polynomial
+from skgrowth.basis._base import POWER_NAMES
+from skgrowth.families import CensoredNormal, Gaussian, LatentProcess, SkewT, StudentT
+from skgrowth.families._names import NAMED
+from skgrowth.model_selection._choice import WEAK_BIC_GAIN
+from skgrowth.model_selection._geometry import NO_PEAK, ONE_WAVE
+from skgrowth.model_selection._trials import TOO_SMALL, Trial
+from skgrowth.model_selection._walk import NEARLY_AS_GOOD, Entry
+
+ASPECTS = ["shape", "random_effects", "variances", "serial", "family"]
+_FIGURES = ["log_likelihood", "n_parameters", "bic", "entropy", "smallest_class", "passed_over"]
+_BY_CLASS = {"residual_variances": "residuals", "factor_scale": "factors"}
+_REMEDIES = {NO_PEAK: "distinct=False", ONE_WAVE: "distinct=False", TOO_SMALL: "min_class_share=0"}
+_FEATURES: dict[type, str] = {
+    StudentT: "heavy tails",
+    SkewT: "skewed subjects",
+    LatentProcess: "a skewed scale",
+    CensoredNormal: "a floor or ceiling",
+}
+_FAMILY_NAMES = {repr(family): name for name, family in NAMED.items()}
+
+
+def table(entries: Sequence[Entry], params: Callable[[Any], dict[str, Any]]) -> pd.DataFrame:
+    """The first entry is the chosen one."""
+    rows = [
+        {
+            "n_components": trial.n_classes,
+            **aspects(trial.mixture.model),
+            **{name: getattr(trial, name) for name in _FIGURES},
+            "params": params(key),
+        }
+        for key, trial in entries
+    ]
+    results = pd.DataFrame(rows)
+    results.insert(results.columns.get_loc("bic") + 1, "delta_bic", results["bic"] - results.at[0, "bic"])
+    return results
+
+
+def aspects(model: Model) -> dict[str, str]:
+    specification, factors = model.specification, model.factors
+    bases = [each[0] for each in specification.bases.values()]
+    shapes = [POWER_NAMES[each.power] if isinstance(each, Polynomial) else as_code(each) for each in bases]
+    variances = ["by wave"] * model.layout.variances_by_wave
+    variances += [f"{_BY_CLASS.get(kind, kind)} by class" for kind in sorted(specification.class_specific)]
+    families = [_FAMILY_NAMES.get(repr(each), repr(each)) for each in specification.families.values()]
+    words = (
+        ["any"] if model.repeated[0].free else shapes,
+        [factors.short_names[j] for j in factors.of_curves if j in factors.random and not model.repeated[0].free],
+        variances or ["equal"],
+        [specification.options["residual_correlation"] or "none"],
+        families,
+    )
+    return {name: ", ".join(dict.fromkeys(each)) or "none" for name, each in zip(ASPECTS, words, strict=True)}
+
+
+def feature(trial: Trial) -> str:
+    """To follow "2 classes with"."""
+    model = trial.mixture.model
+    families = [each.family for each in model.repeated if each.family != Gaussian()]
+    phrases = [_FEATURES.get(type(each), f"the family {_FAMILY_NAMES.get(repr(each), each)}") for each in families]
+    phrases += ["serial correlation"] * bool(model.serial)
+    phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or model.specification.class_specific)
+    phrases += ["subjects who vary by degrees"] * bool(model.factors.random and not phrases)
+    return listed(dict.fromkeys(phrases)) or "independent residuals"
+
+
+def extent(results: pd.DataFrame) -> str:
+    n_specifications = results["params"].map(as_code).nunique()
+    return f"{counted(len(results), 'fit')} of {counted(n_specifications, 'specification')}"
+
+
+def formatted(results: pd.DataFrame) -> pd.DataFrame:
+    """The best fit with each number of classes, as text, with a star at the chosen one."""
+    best = results[(results["passed_over"] == "") | (results.index == 0)].drop_duplicates("n_components")
+    best = best.sort_values("n_components")
+    columns = {
+        "K": [f"{k} *" if not row else f"{k}  " for row, k in best["n_components"].items()],
+        "BIC": best["bic"].map("{:.1f}".format),
+        "ΔBIC": best["delta_bic"].map("{:z.1f}".format),
+        "entropy": ["" if np.isnan(each) else f"{each:.2f}" for each in best["entropy"]],
+    }
+    return pd.DataFrame(columns | {name.replace("_", " "): best[name] for name in ASPECTS})
+
+
+def about_the_passed_over(results: pd.DataFrame) -> list[str]:
+    """The best fit with another number of classes that would have won, but for the rules."""
+    others = results[results["n_components"] != results.at[0, "n_components"]]
+    others = others[others["passed_over"].isin(_REMEDIES) & (others["delta_bic"] < -WEAK_BIC_GAIN)]
+    return [
+        f"A fit with {counted(row.n_components, 'class')} has a BIC that is {-row.delta_bic:,.0f} lower, but "
+        f"{row.passed_over}. To allow that, set {_REMEDIES[row.passed_over]}."
+        for row in others.nsmallest(1, "bic").itertuples()
+    ]
+
+
+def stability_sentences(stability: Bunch) -> list[str]:
+    count = len(stability.specifications)
+    if count == 1:
+        return [f"No other specification is within {NEARLY_AS_GOOD:g} BIC of the best."]
+    votes = [f"{round(share * count)} for {counted(k, 'class')}" for k, share in stability.choices.items()]
+    sentences = [f"Of the {count} specifications within {NEARLY_AS_GOOD:g} BIC of the best, there are {listed(votes)}."]
+    if len(stability.classes) > 1:
+        recurrences = [f"class {k} in {share:.0%}" for k, share in stability.classes["recurrence"].items()]
+        sentences.append(f"They agree with the chosen classes by {stability.agreement:.2f} (adjusted Rand index).")
+        sentences.append(f"The chosen classes recur among them: {listed(recurrences, 20)}.")
+    return sentences

@@ -1,0 +1,165 @@
+"""Fit one specification briefly at a few numbers of classes, starting from what other specifications found."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from skgrowth._estimators.training import Training
+from skgrowth._model.likelihood.quadrature import USUAL
+from skgrowth._model.mixture import FittedMixture
+from skgrowth._model.parameters.parameterization import Parameterization
+from skgrowth._optimize.class_path import ClassPath
+from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
+from skgrowth._optimize.search import ROUND, Search
+from skgrowth._results.criteria import criterion
+from skgrowth._utils.typing import Floats
+from skgrowth.model_selection._geometry import pass_over_artefacts
+from skgrowth.model_selection._recording import Recording
+
+ROUGH_GAIN = 0.002  # in the log-likelihood; a climb ends once its steps gain less
+TOO_SMALL = "a class is too small"
+
+Guides = Mapping[int, Sequence[FittedMixture]]  # by number of classes
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One specification with one number of classes."""
+
+    mixture: FittedMixture
+    log_likelihood: float  # of the recorded values
+    n_parameters: int
+    bic: float
+    entropy: float
+    shares: Floats
+    passed_over: str  # why it cannot be chosen, or empty
+
+    @property
+    def n_classes(self) -> int:
+        return self.mixture.parameterization.n_classes
+
+    @property
+    def smallest_class(self) -> float:
+        return float(self.shares.min())
+
+    @property
+    def rank(self) -> tuple[bool, float]:
+        """Lower is better."""
+        return bool(self.passed_over), np.inf if np.isnan(self.bic) else self.bic
+
+
+class Question(NamedTuple):
+    """What all the trials on one data set share."""
+
+    recording: Recording
+    seed: int
+    distinct: bool  # a maximum counts only if its classes are
+
+
+class Trials:
+    """Those of one specification."""
+
+    def __init__(self, training: Training, question: Question) -> None:
+        self.training, self.question = training, question
+        one_class = self._parameterization(1)
+        tol = max(training.settings.tol, ROUGH_GAIN / training.merged.weights.sum())
+        settings = replace(training.settings, tol=tol)
+        packed = training.packed.at_level(USUAL - 1)  # the climbs alone, and not the score, are so coarse
+        self.path = ClassPath(packed, one_class, settings, question.seed, training.subject_weight)
+        self.path.base = self.path.search(one_class).run(2 if training.model.has_many_maxima else 1)
+        self.searches = {1: self.path.base}
+        self.found = {1: self._judged(self.path.base)}
+
+    def fit(self, n_classes: int, guides: Sequence[FittedMixture], n_starts: int = 0) -> Trial:
+        """From the guides, from its own fit with a class more, and from `n_starts` of the usual starts.
+
+        A guide may have one class more too.
+        """
+        if n_classes == 1:
+            return self.found[1]
+        search = self.path.search(self._parameterization(n_classes), self.searches.get(n_classes - 1))
+        starts = search.context.starts
+        assert starts is not None
+        proposed = []
+        for guide in guides:
+            start = starts.like(guide.evaluate(starts.packed.panel)[1])
+            proposed += [start] if len(start) == n_classes else list(starts.fewer(start))
+        if n_classes + 1 in self.found:
+            proposed += list(starts.fewer(starts.pooled(self.found[n_classes + 1].mixture.internal)))
+        if proposed:
+            search.follow(starts.spread(np.array(proposed)))
+        if n_starts or not len(search.maxima()):
+            search.advance(n_starts or ROUND // 4)
+        self.searches[n_classes], self.found[n_classes] = search, self._judged(search)
+        return self.found[n_classes]
+
+    def _parameterization(self, n_classes: int) -> Parameterization:
+        return Parameterization(self.training.model, self.training.specification.uniform(n_classes))
+
+    def _judged(self, search: Search) -> Trial:
+        if self.question.distinct:
+            pass_over_artefacts(search)
+        maxima = search.maxima()
+        row = maxima[0] if len(maxima) else search.best_degenerate()
+        mixture, status = FittedMixture(search.parameterization, search.runs.internal[row]), search.runs.status[row]
+        reason = {PROPER: "", SMALL_CLASS: TOO_SMALL}.get(status, status)
+        reason = f"degenerate ({status})" if status in DEGENERATE else reason
+        # Proportional covariance matrices have a scale for each class, of which one is redundant.
+        n_parameters = search.parameterization.tape.n_inputs - search.parameterization.specification.proportional
+        return scored(mixture, self.training, self.question.recording, n_parameters, reason)
+
+
+def scored(
+    mixture: FittedMixture, training: Training, recording: Recording, n_parameters: int, passed_over: str = ""
+) -> Trial:
+    panel = training.merged
+    values, posteriors = training.packed.evaluate(mixture.internal)
+    log_likelihood = float(panel.weights @ values)
+    if not passed_over.startswith("degenerate"):
+        log_likelihood += recording.gain(mixture, panel, posteriors)
+    elif not recording.exact:
+        log_likelihood = np.nan  # its covariance may be singular
+    bic = criterion("bic", log_likelihood, n_parameters, training.n_subjects, 0.0)
+    most_uncertainty = panel.weights.sum() * np.log(posteriors.shape[1])
+    entropy = 1 - panel.weights @ entr(posteriors).sum(axis=1) / most_uncertainty if most_uncertainty else np.nan
+    shares = np.average(posteriors, axis=0, weights=panel.weights)
+    return Trial(mixture, log_likelihood, n_parameters, bic, float(entropy), shares, passed_over)
+
+
+def around(
+    training: Training, question: Question, counts: Sequence[int], first: int, guides: Guides, bar: float
+) -> list[Trial]:
+    """Fit `first` classes, and then fewer while the BIC improves.
+
+    If the best BIC comes under `bar`, the specification is a contender: it gets fresh starts, and more classes too.
+    """
+    trials = Trials(training, question)
+    if trials.found[1].passed_over:
+        return [trials.found[1]]
+
+    def fit(k: int, n_starts: int = 0) -> Trial:
+        return trials.fit(k, guides.get(k, ()), n_starts)
+
+    best = fit(first)
+    for k in range(first - 1, max(counts[0] - 1, 1), -1):
+        if fit(k).rank > best.rank and not best.passed_over:
+            break
+        best = trials.found[k]
+    best = min((trials.found[k] for k in trials.found if k >= counts[0]), key=lambda trial: trial.rank)
+    if best.rank < (False, bar):
+        for k in range(best.n_classes + 1, counts[-1] + 1):
+            if fit(k, ROUND).rank > best.rank and k > 2:
+                break
+            best = min(best, trials.found[k], key=lambda trial: trial.rank)
+    return [trial for k, trial in trials.found.items() if k in counts]
+
+
+def each_number(training: Training, question: Question, counts: Sequence[int]) -> list[Trial]:
+    """With no guide, and so with more starts."""
+    trials = Trials(training, question)
+    for k in range(2, 0 if trials.found[1].passed_over else counts[-1] + 1):
+        trials.fit(k, (), 2 * ROUND)
+    return [trial for k, trial in trials.found.items() if k in counts]

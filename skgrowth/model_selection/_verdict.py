@@ -1,0 +1,76 @@
+"""Say in plain words whether the chosen classes beat their rivals, and whether they are kinds or slices."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from skgrowth._results.results import FitResults
+from skgrowth._utils.wording import counted, listed
+from skgrowth.model_selection._choice import WEAK_BIC_GAIN
+from skgrowth.model_selection._geometry import Geometry
+from skgrowth.model_selection._rivals import Contest, Rival
+
+ONE_DIMENSION = 0.9  # the least share of the differences between classes that makes them ordered
+COLUMNS = ["rival", "n_components", "log_likelihood", "n_parameters", "bic", "delta_bic", "params"]
+
+
+class Verdict(NamedTuple):
+    rivals: pd.DataFrame | None
+    supported: bool | None
+    continuum: bool | None
+    text: str
+
+
+UNJUDGED = Verdict(None, None, None, "")
+
+
+def judge(fit: FitResults, contest: Contest) -> Verdict:
+    table = pd.DataFrame([_row(rival, contest.bic) for rival in contest.rivals], columns=COLUMNS)
+    classes = counted(fit.n_classes, "class")
+    if fit.n_classes == 1:
+        return Verdict(table, True, False, "One population is chosen, with no classes.")
+    if not fit.solution.proper:
+        return Verdict(table, False, False, f"The {classes} are not supported: their fit is degenerate.")
+    if not contest.rivals:
+        return Verdict(table, None, None, f"The {classes} are unchecked, as no rival with fewer could be fitted.")
+
+    sentences = list(_against_the_rivals(classes, contest))
+    share, has_gap = Geometry.of(fit.model, fit.mixture.internal, fit.solution.shares).line()
+    continuum = share >= ONE_DIMENSION and (contest.one_will_do or not has_gap)
+    if continuum:
+        reason = "a continuum describes them at least as well" if contest.one_will_do else "no gap lies between them"
+        sentences.append(f"The classes are ordered slices of one dimension rather than kinds: {reason}.")
+    return Verdict(table, bool(contest.rivals[0].trial.bic > contest.bic), continuum, " ".join(sentences))
+
+
+def _row(rival: Rival, bic: float) -> tuple[Any, ...]:
+    trial = rival.trial
+    figures = trial.n_classes, trial.log_likelihood, trial.n_parameters, trial.bic, trial.bic - bic
+    return rival.feature, *figures, rival.params
+
+
+def _against_the_rivals(classes: str, contest: Contest) -> Iterator[str]:
+    best, *others = contest.rivals
+    lead, verb = best.trial.bic - contest.bic, "fits" if best.trial.n_classes == 1 else "fit"
+    if lead > 0:
+        yield f"The {classes} are supported: the best rival, {best.words}, {verb} worse, by {_size(lead)} BIC."
+    else:
+        yield f"The {classes} are not supported: {best.words} {verb} better, by {_size(lead)} BIC."
+    if abs(lead) < WEAK_BIC_GAIN:
+        yield "That margin is weak."
+    winners = [
+        each for each in others if each.trial.bic <= contest.bic and each.trial.n_classes == best.trial.n_classes
+    ]
+    if winners:
+        features = [f"{each.feature} (by {_size(each.trial.bic - contest.bic)})" for each in winners[:2]]
+        yield f"So {'does one' if verb == 'fits' else 'do as many'} with {listed(features).replace(') and ', ') or ')}."
+    if contest.reprieved:
+        yield (
+            f"But {classes} with {best.feature} fit better still, so the classes may be real and the stated model "
+            "wrong. A SpecificationSearch settles that."
+        )
+
+
+def _size(difference: float) -> str:
+    return f"{abs(difference):,.{0 if abs(difference) >= WEAK_BIC_GAIN else 1}f}"

@@ -1,0 +1,124 @@
+"""Move through the specifications one change at a time, as long as the BIC improves.
+
+The best fit is not the only one that is improved on. So are the best with fewer classes and the best with more, as the
+number of classes is what the search is for.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from skgrowth._estimators.training import Training
+from skgrowth._model.mixture import FittedMixture
+from skgrowth.model_selection._choice import WEAK_BIC_GAIN
+from skgrowth.model_selection._space import Point, Space
+from skgrowth.model_selection._trials import Trial, around
+
+NEARLY_AS_GOOD = 20.0  # in the BIC
+LEAST_REACH, REACH_PER_SUBJECT = 40.0, 0.1  # a fit whose BIC is further behind could not catch up
+
+Task = tuple[Callable[..., list[Trial]], Training, tuple[Any, ...]]  # a function of `_trials`, and its arguments
+
+
+class Entry(NamedTuple):
+    key: Any  # of the specification
+    trial: Trial
+
+
+class Board:
+    """The best trial of each specification and number of classes."""
+
+    def __init__(self) -> None:
+        self.entries: dict[tuple[Hashable, int], Entry] = {}
+
+    def add(self, key: Hashable, trials: Sequence[Trial]) -> None:
+        for trial in trials:
+            earlier = self.entries.get((key, trial.n_classes))
+            if earlier is None or trial.rank < earlier.trial.rank:
+                self.entries[key, trial.n_classes] = Entry(key, trial)
+
+    def ranked(self) -> list[Entry]:
+        return sorted(self.entries.values(), key=lambda entry: entry.trial.rank)
+
+    def leaders(self) -> dict[int, Entry]:
+        """For each number of classes at which any can be chosen, best first."""
+        found: dict[int, Entry] = {}
+        for entry in self.ranked():
+            if not entry.trial.passed_over:
+                found.setdefault(entry.trial.n_classes, entry)
+        return found
+
+    def choice(self) -> Entry:
+        return _chosen(self.ranked())
+
+    def nearly_as_good(self) -> list[Entry]:
+        """Each specification's own choice, where its best BIC is near the best of all."""
+        ranked, by_key = self.ranked(), defaultdict(list)
+        for entry in ranked:
+            by_key[entry.key].append(entry)
+        bar = False, ranked[0].trial.bic + NEARLY_AS_GOOD
+        return [_chosen(entries) for entries in by_key.values() if entries[0].trial.rank <= bar]
+
+
+def _chosen(ranked: list[Entry]) -> Entry:
+    """The best with the fewest classes that no other number beats strongly. If all are passed over, one stands in."""
+    bar = False, ranked[0].trial.bic + WEAK_BIC_GAIN
+    return min([entry for entry in ranked if entry.trial.rank < bar] or ranked, key=lambda entry: entry.trial.n_classes)
+
+
+class Walk:
+    def __init__(
+        self,
+        space: Space,
+        counts: Sequence[int],
+        read: Callable[[Point], Training],
+        carry_out: Callable[[dict[Any, Task]], Iterator[list[Trial]]],
+        n_subjects: int,
+    ) -> None:
+        """`read` refuses a specification that the data or the user's settings rule out."""
+        self.space, self.counts, self.read, self.carry_out = space, counts, read, carry_out
+        self.board, self.reach = Board(), max(LEAST_REACH, REACH_PER_SUBJECT * n_subjects)
+        self.tried: set[tuple[Point, int]] = set()
+
+    def run(self) -> Board:
+        self._try([self.space.first], self.counts[0])
+        if not self.board.leaders():
+            self._try([self.space.plainest], self.counts[0])
+        while any(self._improve(side) for side in (0, -1, 1)):
+            pass
+        return self.board
+
+    def _improve(self, side: int) -> bool:
+        """Go through the aspects once. Return whether anything new was tried."""
+        n_tried = len(self.tried)
+        for aspect in Point._fields:
+            anchor = self._anchor(side)
+            if anchor:
+                self._try(self.space.neighbours(anchor.key, aspect), anchor.trial.n_classes)
+        return len(self.tried) > n_tried
+
+    def _anchor(self, side: int) -> Entry | None:
+        """The best entry; or, for a side of -1 or 1, the best with fewer or more classes, if it is within reach."""
+        leaders = list(self.board.leaders().values()) or self.board.ranked()[:1]
+        for entry in leaders:
+            if np.sign(entry.trial.n_classes - leaders[0].trial.n_classes) == side:
+                reach = self.reach if side < 0 else NEARLY_AS_GOOD
+                return None if entry.trial.bic > leaders[0].trial.bic + reach else entry
+        return None
+
+    def _try(self, points: Sequence[Point], n_classes: int) -> None:
+        leaders = self.board.leaders()
+        guides: dict[int, list[FittedMixture]] = {k: [entry.trial.mixture] for k, entry in leaders.items()}
+        bar = min((entry.trial.bic for entry in leaders.values()), default=np.inf) + NEARLY_AS_GOOD
+        tasks: dict[Any, Task] = {}
+        for point in points:
+            if (point, n_classes) in self.tried or (point, n_classes) in self.board.entries:
+                continue
+            self.tried.add((point, n_classes))
+            with suppress(ValueError):
+                tasks[point, n_classes] = around, self.read(point), (n_classes, guides, bar)
+        for (point, _), trials in zip(tasks, self.carry_out(tasks), strict=True):
+            self.board.add(point, trials)
