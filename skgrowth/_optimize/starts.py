@@ -195,6 +195,15 @@ class Starts:
         """Starts without each of the classes in turn."""
         return self._off_boundary(np.array([np.delete(classes, k, axis=0) for k in range(len(classes))]))
 
+    def leaning_both_ways(self, starts: Floats) -> Floats:
+        """With skewed classes, each start once more with its skews reversed. A climb seldom passes through none."""
+        scale = self.model.scale
+        if not (scale and scale.skewed):
+            return starts
+        reversed_starts = starts.copy()
+        scale.skews(reversed_starts)[:] *= -1
+        return np.concatenate([starts, reversed_starts])
+
     def worst_first(self, solution: Floats) -> Integers:
         """The subjects, from the one that a solution explains least."""
         values = self.packed.by_subject(solution)[0][0]

@@ -4,28 +4,26 @@ A recorded value stands for an interval: 3 for all from 2.5 to 3.5, and a floor 
 bound on ties, and cannot be compared with probabilities. The probabilities of the intervals can, for every family.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtr, ndtri
+from scipy.special import logsumexp
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Inputs, at_waves
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Normal
 from skgrowth.families._latent import Link
+from skgrowth.model_selection._rectangles import log_normal_chance, log_scaled_chance, uniform_draws
 
 PILE = 0.01  # the least share of the values at one end that makes it a bound
 FINE = 0.02  # in SDs. Over a shorter step, the density times the step is the probability.
 TIED = 20  # values for each distinct one, from which an uneven scale counts as one of steps
 NARROW = 1e-6  # in SDs; half the interval that stands for an exact value
 RELEVANT = 1e-5  # the least posterior of a class that is looked at
-FAR = 30.0  # in SDs
-N_DRAWS = 16
 MOST_WAVES = 32  # that are integrated together; longer series go in stretches
 PIECE = 2**20  # numbers in a piece's covariance matrices, for each class
 
@@ -156,118 +154,44 @@ def _log_ratios(
     mixture: FittedMixture, panel: Panel, tables: dict[int, _Table], subjects: Integers, classes: Integers
 ) -> Floats:
     """For pairs of a subject and a class: the probability of the recorded values, over the fit's own likelihood."""
-    model, y = mixture.model, panel.y
-    intervals, ratios = np.full((2, *y.shape, 2), [-np.inf, np.inf]), np.zeros(len(panel))
-    for process in model.processes:
-        columns, seen = process.waves, panel.observed[:, process.waves]
-        if process.number in tables:
-            table = tables[process.number]
-            places = np.searchsorted(table.levels, y[:, columns][seen])
-            intervals[:, :, columns][:, seen] = table.intervals[:, places]
-            ratios += np.bincount(seen.nonzero()[0], table.log_widths[places], len(panel))
-        elif process.gaussian:  # a mediator or a distal outcome
-            values = model.scaling.standardised(y)[:, columns][seen]
-            intervals[:, :, columns][:, seen] = values[:, None] + np.array([-NARROW, NARROW])
+    model, parts, cells = mixture.model, mixture.parts(panel), mixture.cells(panel)
+    boxes, log_widths = _boxes(model, panel, tables)
 
-    cells, ratios = mixture.cells(panel), ratios[subjects]
-    parts = at_waves(model, model.scale.core(cells) if model.scale else cells, Inputs.of(model, panel))
-    shape = len(mixture.internal), len(panel)
-    means = np.broadcast_to(parts.mean(), (*shape, model.n_waves))[classes, subjects]
-    used = np.flatnonzero(np.isfinite(intervals[0]).any(axis=(0, 2)))
+    def of_each_pair(values: Floats) -> Floats:
+        return np.broadcast_to(values, (len(cells), len(panel), *values.shape[2:]))[classes, subjects]
+
+    boxes, ratios = boxes[:, subjects] - of_each_pair(parts.mean())[..., None], log_widths[subjects]
+    used, pairs = np.flatnonzero(np.isfinite(boxes[0]).any(axis=(0, 2))), np.arange(len(subjects))[:, None]
     for waves in np.array_split(used, -(-len(used) // MOST_WAVES)) if len(used) else ():
-        covariances = np.broadcast_to(parts.covariance(waves), (*shape, len(waves), len(waves)))[classes, subjects]
-        own, recorded = intervals[:, subjects[:, None], waves] - means[:, waves, None]
-        # Narrow intervals go first, so that the wide ones are drawn given them.
-        order = np.ptp(recorded, axis=2).argsort(axis=1, kind="stable")
-        pairs = np.arange(len(order))[:, None]
-        roots = np.linalg.cholesky(covariances[pairs[..., None], order[:, :, None], order[:, None]])
-        own, recorded, uniform = (
-            own[pairs, order],
-            recorded[pairs, order],
-            _uniform(len(panel), len(waves))[:, subjects],
-        )
-        at_own = _draw_within(own, roots, uniform if _any_at_a_bound(own) else uniform[..., :1])
+        order = np.isinf(boxes[1][:, waves]).sum(axis=2).argsort(axis=1, kind="stable")
+        covariances = of_each_pair(parts.covariance(waves))[pairs[..., None], order[:, :, None], order[:, None]]
+        roots, uniform = np.linalg.cholesky(covariances), uniform_draws(len(panel), len(waves))[:, subjects]
+        own, recorded = boxes[:, pairs, waves[order]]
         if model.scale:
-            where = waves[order], means[pairs, waves[order]]
-            ratios += _scaled_ratios(mixture, panel.take(subjects), classes, where, recorded, roots, at_own, uniform)
+            skews = model.scale.skews(cells) if model.scale.skewed else np.zeros(parts.psi.shape[:-1])
+            deltas = of_each_pair((parts.loadings @ skews[..., None])[..., 0])[pairs, waves[order]]
+            shape = deltas, of_each_pair(model.scale.tail(cells))
+            ratios += log_scaled_chance(recorded, roots, uniform, *shape) - log_scaled_chance(
+                own, roots, uniform, *shape
+            )
         else:
-            ratios += _log_mean(_draw_within(recorded, roots, uniform).log_weights) - _log_mean(at_own.log_weights)
+            censored = (np.isinf(own).sum(axis=2) == 1).any()  # otherwise every draw would be the same
+            ratios += log_normal_chance(recorded, roots, uniform)
+            ratios -= log_normal_chance(own, roots, uniform if censored else uniform[..., :1])
     return ratios
 
 
-class _Draws(NamedTuple):
-    log_weights: Floats  # (pairs, draws); the weights' mean is the probability of the intervals
-    normal: Floats  # (pairs, waves, draws), standard; 0 where an interval is the whole line
-
-
-def _draw_within(intervals: Floats, roots: Floats, uniform: Floats) -> _Draws:
-    """Draw each wave within its interval, given those before: the simulator of Geweke, Hajivassiliou and Keane."""
-    normal, log_weights = np.zeros((*roots.shape[:2], uniform.shape[2])), np.zeros(uniform.shape[1:])
-    for wave, chances in enumerate(uniform):
-        rows = np.flatnonzero(np.isfinite(intervals[:, wave]).any(axis=1))
-        expected = np.einsum("pt,ptr->pr", roots[:, wave, :wave], normal[:, :wave])[rows]
-        low, high = ((intervals[rows, wave, end, None] - expected) / roots[rows, wave, wave, None] for end in (0, 1))
-        sign = np.where(low > -high, -1.0, 1.0)  # the lower tail keeps its digits
-        low, high = np.minimum(sign * low, sign * high), np.maximum(sign * low, sign * high)
-        below = ndtr(low)
-        within = np.maximum(ndtr(high) - below, 1e-300)
-        drawn = ndtri(below + within * (0.5 + sign * (chances[rows] - 0.5)))
-        normal[rows, wave] = sign * np.where(high < -FAR, high, drawn.clip(low, high))
-        logarithms, far = np.log(within), high < -FAR
-        if far.any():  # the chances underflow there, and all but a sliver of the interval's lies at its near end
-            at_low, at_high = log_ndtr(low[far]), log_ndtr(high[far])
-            logarithms[far] = at_high + np.log(-np.expm1(np.minimum(at_low - at_high, -1e-300)))
-        log_weights[rows] += logarithms
-    return _Draws(log_weights, normal)
-
-
-def _scaled_ratios(
-    mixture: FittedMixture,
-    panel: Panel,
-    classes: Integers,
-    places: tuple[Integers, Floats],
-    recorded: Floats,
-    roots: Floats,
-    at_own: _Draws,
-    uniform: Floats,
-) -> Floats:
-    """For t and skew t classes, the normal draws are weighted by the true density. `panel` has a row for each pair."""
-    scaling, (waves, means), n_draws = mixture.model.scaling, places, uniform.shape[2]
-    counts = np.isfinite(recorded).any(axis=2).sum(axis=1)
-    distances = (at_own.normal**2).sum(axis=1)
-    assert mixture.model.scale is not None
-    tails = np.take_along_axis(mixture.model.scale.tail(mixture.cells(panel)), classes[None], axis=0)[0]
-    # The draws get the scale that suits the subject: by the recorded values at first, and then by a few draws.
-    widening = np.sqrt((1 + tails * distances[:, 0]) / (1 + tails * counts))
-    for _ in range(2 if _any_at_a_bound(recorded) else 0):
-        squares = _draw_within(recorded, roots * widening[:, None, None], uniform[..., :2]).normal ** 2
-        widening = np.sqrt((1 + tails * widening**2 * squares.sum(axis=1).mean(axis=1)) / (1 + tails * counts))
-    draws = _draw_within(recorded, roots * widening[:, None, None], uniform)
-    values = means[..., None] + roots @ draws.normal * widening[:, None, None]
-
-    pairs = np.arange(len(panel))
-    y = np.repeat(panel.y[:, None], 1 + n_draws, axis=1)  # the recorded values, and then the draws
-    drawn = scaling.centres[waves, None] + scaling.units[waves, None] * values
-    y[pairs[:, None], 1:, waves] = np.where(panel.observed[pairs[:, None], waves, None], drawn, np.nan)
-    stacked = replace(panel.history(), known=classes).take(pairs.repeat(1 + n_draws))
-    densities = mixture.evaluate(stacked.with_grids(y=y.reshape(len(stacked), -1)))[0].reshape(len(panel), -1)
-    normal_ratios = (distances - (draws.normal**2).sum(axis=1)) / 2 - (counts * np.log(widening))[:, None]
-    weights = draws.log_weights + densities[:, 1:] - densities[:, :1] - normal_ratios
-    return _log_mean(weights) - at_own.log_weights[:, 0]
-
-
-def _any_at_a_bound(intervals: Floats) -> bool:
-    return bool((np.isfinite(intervals).sum(axis=-1) == 1).any())
-
-
-def _uniform(n_subjects: int, n_waves: int) -> Floats:
-    """(waves, subjects, draws): one Latin hypercube of mirrored pairs, which each subject shifts in their own way."""
-    rng, half = np.random.default_rng(0), N_DRAWS // 2
-    strata = rng.permuted(np.tile(np.arange(half), (n_waves, 1, 1)), axis=2)
-    points = (strata / half + rng.uniform(size=(n_waves, n_subjects, 1))) % 1
-    return np.concatenate([points, 1 - points], axis=2).clip(1e-9, 1 - 1e-9)
-
-
-def _log_mean(logarithms: Floats) -> Floats:
-    top = logarithms.max(axis=1)
-    return top + np.log(np.exp(logarithms - top[:, None]).mean(axis=1))
+def _boxes(model: Model, panel: Panel, tables: dict[int, _Table]) -> tuple[Floats, Floats]:
+    """(2, subjects, waves, 2) as `Scale.intervals`, with the whole line at a gap; and each subject's log-widths."""
+    boxes, log_widths = np.full((2, *panel.y.shape, 2), [-np.inf, np.inf]), np.zeros(len(panel))
+    for process in model.processes:
+        waves, seen = process.waves, panel.observed[:, process.waves]
+        if process.number in tables:
+            table = tables[process.number]
+            places = np.searchsorted(table.levels, panel.y[:, waves][seen])
+            boxes[:, :, waves][:, seen] = table.intervals[:, places]
+            log_widths += np.bincount(seen.nonzero()[0], table.log_widths[places], len(panel))
+        elif process.gaussian:  # a mediator or a distal outcome
+            values = model.scaling.standardised(panel.y)[:, waves][seen]
+            boxes[:, :, waves][:, seen] = values[:, None] + np.array([-NARROW, NARROW])
+    return boxes, log_widths

@@ -49,6 +49,12 @@ class Contest(NamedTuple):
         return not self.reprieved and any(each.trial.n_classes == 1 and each.trial.bic <= bar for each in self.rivals)
 
 
+class _Model(NamedTuple):
+    feature: str
+    params: dict[str, Any]
+    trials: Trials
+
+
 class Rivals:
     """Each is fitted when it is first asked for."""
 
@@ -59,21 +65,31 @@ class Rivals:
         self.settings, self.training, self.fits, self.seed = settings, training, fits, seed
 
     def against(self, n_classes: int) -> Contest:
-        if n_classes == 1:
+        """Once a rival has won, only that one is followed, to more classes for as long as it gains by them."""
+        if n_classes == 1 or not self._models:
             return Contest(np.nan, [])
-        bic, rivals = self._bic(n_classes), self._fewer_than(n_classes)
-        if not rivals or rivals[0].trial.bic > bic:
-            return Contest(bic, rivals)
-        trials = next(trials for feature, _, trials in self._models if feature == rivals[0].feature)
-        same = self._trial(trials, n_classes)
-        if same.rank > (False, rivals[0].trial.bic - WEAK_BIC_GAIN):
-            return Contest(bic, rivals)
-        return Contest(bic, rivals, not Geometry.of(same.mixture.model, same.mixture.internal, same.shares).artefact())
+        bic = self._bic(n_classes)
+        best = min(self._models, key=lambda each: each.trials.found[1].rank).trials
+        if best.found[1].bic > bic:
+            best = self._best_with(n_classes - 1)
+        start = min(best.found.values(), key=lambda trial: trial.rank)
+        reprieved = False
+        for k in range(start.n_classes + 1, n_classes + 1) if start.bic <= bic else ():
+            trial = self._trial(best, k)
+            if trial.rank > (False, best.found[k - 1].bic - WEAK_BIC_GAIN):
+                break
+            reprieved = (
+                k == n_classes and not Geometry.of(trial.mixture.model, trial.mixture.internal, trial.shares).artefact()
+            )
+        return Contest(bic, self._fewer_than(n_classes), reprieved)
 
     def null_for(self, n_classes: int) -> Rival | None:
         """The best with fewer classes, if it beats the stated model with one class fewer."""
-        rivals = self._fewer_than(n_classes)
-        return rivals[0] if rivals and not rivals[0].trial.bic >= self._bic(n_classes - 1) else None
+        if not self._models:
+            return None
+        self._best_with(n_classes - 1)
+        best = self._fewer_than(n_classes)[0]
+        return None if best.trial.bic >= self._bic(n_classes - 1) else best
 
     @cached_property
     def recording(self) -> Recording:
@@ -84,14 +100,13 @@ class Rivals:
         reason = "" if solution.proper else "degenerate"
         return scored(solution.mixture, self.training, self.recording, solution.n_parameters, reason).bic
 
+    def _best_with(self, n_classes: int) -> Trials:
+        """A short enumeration has time only for those that do best with one class."""
+        ranked = sorted((each.trials for each in self._models), key=lambda trials: trials.found[1].rank)
+        return min(ranked[: max(2, 2 * max(self.fits) - 4)], key=lambda trials: self._trial(trials, n_classes).rank)
+
     def _fewer_than(self, n_classes: int) -> list[Rival]:
-        """Each rival with one class and with one class fewer; and the best with fewer still, while its BIC improves."""
-        usable = [trials for *_, trials in self._models if not trials.found[1].passed_over]
-        if usable:
-            best = min(usable, key=lambda trials: self._trial(trials, n_classes - 1).rank)
-            for k in range(n_classes - 2, 1, -1):
-                if self._trial(best, k).rank > best.found[k + 1].rank:
-                    break
+        """Of those fitted so far, best first."""
         found = [
             Rival(feature, params, trial, self.recording)
             for feature, params, trials in self._models
@@ -103,17 +118,19 @@ class Rivals:
     def _trial(self, trials: Trials, n_classes: int) -> Trial:
         if n_classes in trials.found:
             return trials.found[n_classes]
-        return trials.fit(n_classes, [self.fits[k].mixture for k in (n_classes, n_classes + 1) if k in self.fits])
+        return trials.fit(n_classes, [self.fits[k].mixture for k in (n_classes, n_classes + 1) if k in self.fits][:1])
 
     @cached_property
-    def _models(self) -> list[tuple[str, dict[str, Any], Trials]]:
+    def _models(self) -> list[_Model]:
         found = []
         for feature, params in _variations(self.settings, self.training, self.recording):
             settings = {**self.settings, **params, "n_components": 1}
             with suppress(ValueError):  # the data or the stated constraints rule it out
                 training = self.training.respecified(settings | {"family": as_families(settings["family"])})
-                found.append((feature, params, Trials(training, Question(self.recording, self.seed, distinct=False))))
-        return found
+                found.append(
+                    _Model(feature, params, Trials(training, Question(self.recording, self.seed, distinct=False)))
+                )
+        return [each for each in found if not each.trials.found[1].passed_over]
 
 
 def _variations(

@@ -90,10 +90,18 @@ class Trials:
         if n_classes + 1 in self.found:
             proposed += list(starts.fewer(starts.pooled(self.found[n_classes + 1].mixture.internal)))
         if proposed:
-            search.follow(starts.spread(np.array(proposed)))
+            search.follow(starts.spread(starts.leaning_both_ways(np.array(proposed))))
         if n_starts or not len(search.maxima()):
             search.advance(n_starts or ROUND // 4)
         self.searches[n_classes], self.found[n_classes] = search, self._judged(search)
+        return self.found[n_classes]
+
+    def search_on(self, n_classes: int, n_starts: int) -> Trial:
+        search = self.searches[n_classes]
+        before = search.best_value()
+        search.advance(n_starts)
+        if search.best_value() > before + search.tolerance:
+            self.found[n_classes] = self._judged(search)
         return self.found[n_classes]
 
     def _parameterization(self, n_classes: int) -> Parameterization:
@@ -150,6 +158,7 @@ def around(
         best = trials.found[k]
     best = min((trials.found[k] for k in trials.found if k >= counts[0]), key=lambda trial: trial.rank)
     if best.rank < (False, bar):
+        best = trials.search_on(best.n_classes, ROUND // 2) if best.n_classes > 1 else best
         for k in range(best.n_classes + 1, counts[-1] + 1):
             if fit(k, ROUND).rank > best.rank and k > 2:
                 break

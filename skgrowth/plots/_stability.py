@@ -18,8 +18,8 @@ from skgrowth.plots._style import GREY, Display, colour, key, line_style, litera
 class StabilityDisplay(Display):
     """Every fit of a search by its number of classes; and the curves of the specifications that fit nearly as well.
 
-    A thin curve has the colour of the chosen class that it is a recurrence of, and is grey if there is none. Create the
-    display with `from_estimator`.
+    A thin curve has the colour of the chosen class that it is a recurrence of, and is grey if there is none. A curve
+    ends with the follow-up of its class. Create the display with `from_estimator`.
 
     Parameters
     ----------
@@ -99,7 +99,7 @@ class StabilityDisplay(Display):
     def _draw_curves(self, ax: Any) -> None:
         self.lines_: list[Any] = []
         for (specification, k), curve in self.curves.groupby(["specification", "class"]):
-            match, points = curve["matches"].iloc[0], (curve["time"], curve["mean"])
+            match, points = curve["matches"].iloc[0], (curve["time"], curve["mean"].where(curve["n_subjects"] > 0))
             if specification == self.fits.index[0]:
                 label = f"class {k}, in {self.recurrence[k]:.0%}"
                 self.lines_ += ax.plot(*points, **line_style(k), linewidth=2.2, label=label, zorder=3)

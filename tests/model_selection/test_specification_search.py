@@ -83,7 +83,9 @@ def test_the_table_holds_the_figures_of_separate_fits(three):
         alone = sg.LGMMClassifier(3, random_state=1, **row.params).fit(X)
         assert alone.n_parameters_ == row.n_parameters
         assert alone.log_likelihood_ >= row.log_likelihood - 1e-6
-        assert row.delta_bic > 20 or alone.log_likelihood_ < row.log_likelihood + 0.5
+        assert alone.bic() > results.at[0, "bic"] - 1e-3
+        if row.delta_bic < 20 and row.family != "skew_t":  # with no true skew, each direction has a maximum of its own
+            assert alone.log_likelihood_ < row.log_likelihood + 0.5
 
 
 def test_it_stands_for_its_choice(three):
