@@ -7,7 +7,7 @@ COMPILED := pyproject.toml setup.py $(wildcard skgrowth/*/*.pyx skgrowth/*/*.px[
 .PHONY: demo test lint doc
 
 demo: $(VENV)/built
-	$(BIN)/python examples/enumerate_wages.py
+	$(BIN)/python examples/search_bilirubin.py
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest -n auto

@@ -45,6 +45,8 @@ MODELS = {
     "link": sg.LGMMClassifier(2, **LEVEL, family=sg.families.LatentProcess()),
     "dual": sg.GBTMRegressor({"y": 2, "z": 2}, outcome={"y": "y", "z": "z"}, random_state=0),
     "enumeration": sg.ClassEnumerator(sg.LGMMClassifier(outcome="y"), 4, n_bootstrap=REPEATS, random_state=0),
+    "search": sg.SpecificationSearch(sg.LGMMClassifier(outcome="y"), 4, random_state=0, progress=False),
+    "skew t": sg.LGMMClassifier(3, outcome="y", family="skew_t", random_state=0),
 }
 
 
@@ -175,6 +177,7 @@ PARTICULAR = {
         "LinkDisplay": lambda m, X: drawn(plots.LinkDisplay, m),
     },
     "dual": {"joint_classes": inference.joint_classes},
+    "search": {"StabilityDisplay": lambda m, X: drawn(plots.StabilityDisplay, m)},
     "enumeration": {
         "compare_models": lambda m, X: sg.compare_models(m.estimators_),
         "CriteriaDisplay": lambda m, X: drawn(plots.CriteriaDisplay, m),
@@ -184,7 +187,7 @@ PARTICULAR = {
 
 
 def tasks(model: str) -> dict[str, Callable[..., object]]:
-    with_curves = model in ("mixture", "own times", "serial", "ordinal", "link")
+    with_curves = model in ("mixture", "own times", "serial", "ordinal", "link", "skew t")
     return EVERY_MODEL | (ONE_OUTCOME if with_curves else {}) | PARTICULAR.get(model, {})
 
 

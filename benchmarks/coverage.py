@@ -7,6 +7,8 @@ Every set counts, whatever its fit warns of, and a missing interval is a miss.
 
 import argparse
 import warnings
+from functools import partial
+from math import gamma
 
 import numpy as np
 import pandas as pd
@@ -65,16 +67,19 @@ def estimates_covered(model, simulation: dict, truth: pd.Series, errors, kind: s
     }
 
 
+def forecasts_covered(model, new: pd.DataFrame) -> dict:
+    later = [f"y_{wave}" for wave in range(HISTORY, len(TIMES))]
+    hits = covers(inference.forecast(model, new.assign(**dict.fromkeys(later, np.nan))), new[later].to_numpy().ravel())
+    shares = hits.to_numpy().reshape(NEW_SUBJECTS, -1).mean(axis=0)
+    return {("forecasts", wave): share for wave, share in zip(later, shares, strict=True)}
+
+
 def independent(estimator, simulation: dict, n_subjects: int, rng: np.random.Generator) -> dict:
     model = estimator.fit(sg.datasets.make_trajectories(n_subjects, times=TIMES, **simulation, random_state=rng)[0])
     complete = {**simulation, "dropout": 0, "missing": 0}
     new = sg.datasets.make_trajectories(NEW_SUBJECTS, times=TIMES, **complete, random_state=rng)[0]
-    later = [f"y_{wave}" for wave in range(HISTORY, len(TIMES))]
-    hits = covers(inference.forecast(model, new.assign(**dict.fromkeys(later, np.nan))), new[later].to_numpy().ravel())
-    forecasts = hits.to_numpy().reshape(NEW_SUBJECTS, -1).mean(axis=0)
-    return estimates_covered(model, simulation, true_parameters(simulation), "robust", "robust") | {
-        ("forecasts", wave): share for wave, share in zip(later, forecasts, strict=True)
-    }
+    truth = true_parameters(simulation)
+    return estimates_covered(model, simulation, truth, "robust", "robust") | forecasts_covered(model, new)
 
 
 def lgmm(seed: int) -> dict:
@@ -106,7 +111,33 @@ def nested(seed: int) -> dict:
     return hits
 
 
-DESIGNS = {"lgmm": lgmm, "small-class": small_class, "gbtm": gbtm, "nested": nested}
+def scaled(skews: dict, seed: int) -> dict:
+    """The LGMM, with its classes further apart, and with a scale and any skew of each subject's own."""
+    rng, df, n = np.random.default_rng(seed), 6.0, 500 + NEW_SUBJECTS
+    simulation = {**LGMM, "coefficients": [(10, 0.2), (15, 1.7)]}
+    noise, classes = sg.datasets.make_trajectories(n, times=TIMES, **simulation | {"dropout": 0}, random_state=rng)
+    means, scales = true_curves(simulation).reshape(2, -1)[classes], np.sqrt(df / rng.chisquare(df, (n, 1)))
+    lean = np.abs(rng.normal(size=(n, 1))) * scales - np.sqrt(df / np.pi) * gamma(df / 2 - 0.5) / gamma(df / 2)
+    Y = (
+        means
+        + (noise - means) * scales
+        + lean * (skews.get("skew(intercept)", 0) + skews.get("skew(linear)", 0) * TIMES)
+    )
+    left = (rng.uniform(size=Y.shape) < LGMM["dropout"] * (TIMES > 0)).cumsum(axis=1) > 0
+    model = sg.LGMMClassifier(2, family="skew_t" if skews else "student_t", missing_values=[], random_state=seed)
+    model.fit(Y.mask(left)[NEW_SUBJECTS:])
+    truth = pd.concat([true_parameters(simulation), pd.Series({"df": df, **skews})])
+    return estimates_covered(model, simulation, truth, "robust", "robust") | forecasts_covered(model, Y[:NEW_SUBJECTS])
+
+
+DESIGNS = {
+    "lgmm": lgmm,
+    "small-class": small_class,
+    "gbtm": gbtm,
+    "nested": nested,
+    "student-t": partial(scaled, {}),
+    "skew-t": partial(scaled, {"skew(intercept)": 2.0, "skew(linear)": 0.3}),
+}
 
 
 def one_set(design: str, seed: int) -> pd.Series:

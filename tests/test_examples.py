@@ -30,9 +30,18 @@ def run(name):
 
 
 def test_enumerate_wages(capsys):
-    assert run("enumerate_wages.py")["enumeration"].n_components_ == 2
+    names = run("enumerate_wages.py")
+    assert (names["enumeration"].n_components_, names["search"].n_components_) == (2, 1)
     assert "BLRT p" in capsys.readouterr().out
     assert pyplot.imread("wage_classes.png").std() > 0
+
+
+def test_search_bilirubin():
+    names = run("search_bilirubin.py")
+    search, X = names["search"], names["X"]
+    assert (search.n_components_, search.supported_, search.continuum_) == (2, True, False)
+    assert (X["status"] != "alive").groupby(search.predict(X)).mean().round(2).tolist() == [0.13, 0.76]
+    assert pyplot.imread("bilirubin_classes.png").std() > 0
 
 
 def test_cohort_report():

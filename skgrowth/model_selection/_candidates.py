@@ -15,7 +15,7 @@ from skgrowth._utils.code import as_code
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._space import Point, Space
 from skgrowth.model_selection._trials import Trial, each_number
-from skgrowth.model_selection._walk import Board, Task, Walk
+from skgrowth.model_selection._walk import Board, Entry, Task, Walk
 
 Reader = Callable[[TrajectoryMixture], Training]
 Runner = Callable[[dict[Any, Task]], Iterator[list[Trial]]]
@@ -33,6 +33,9 @@ class Candidates(Protocol):
         """What, besides the training data's own, must be equal for a search to end alike."""
 
     def params(self, key: Any) -> dict[str, Any]: ...
+
+    def repeats(self, entry: Entry) -> bool:
+        """Whether another specification has the same model with so many classes."""
 
     def estimator(self, key: Any) -> TrajectoryMixture:
         """A new one."""
@@ -55,6 +58,9 @@ class Automatic:
 
     def params(self, key: Point) -> dict[str, Any]:
         return self.space.settings(key)
+
+    def repeats(self, entry: Entry) -> bool:
+        return entry.trial.n_classes == 1 and bool(entry.key.by_class)
 
     def estimator(self, key: Point) -> TrajectoryMixture:
         return clone(self.stated).set_params(**self.params(key))
@@ -97,6 +103,9 @@ class Listed:
 
     def params(self, key: int) -> dict[str, Any]:
         return self.found[key][0]
+
+    def repeats(self, entry: Entry) -> bool:
+        return False
 
     def estimator(self, key: int) -> TrajectoryMixture:
         return clone(self.found[key][1])

@@ -186,7 +186,7 @@ class SpecificationSearch(Selector):
         board.entries[key, trial.n_classes] = chosen = Entry(key, trial)
 
         self.best_estimator_, self.best_params_, self.n_components_ = estimator, source.params(key), trial.n_classes
-        entries = [chosen, *(entry for entry in board.ranked() if entry is not chosen)]
+        entries = [chosen, *(entry for entry in board.ranked() if entry is not chosen and not source.repeats(entry))]
         self.results_ = _search_table.table(entries, source.params)
         self._assess(source, board, entries)
         fewer = [

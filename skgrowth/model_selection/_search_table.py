@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from skgrowth._model.model import Model
 from skgrowth._utils.code import as_code
 from skgrowth._utils.wording import counted, listed
 from skgrowth.basis import Polynomial
@@ -37,7 +36,7 @@ def table(entries: Sequence[Entry], params: Callable[[Any], dict[str, Any]]) -> 
     rows = [
         {
             "n_components": trial.n_classes,
-            **aspects(trial.mixture.model),
+            **aspects(trial),
             **{name: getattr(trial, name) for name in _FIGURES},
             "params": params(key),
         }
@@ -48,12 +47,13 @@ def table(entries: Sequence[Entry], params: Callable[[Any], dict[str, Any]]) -> 
     return results
 
 
-def aspects(model: Model) -> dict[str, str]:
+def aspects(trial: Trial) -> dict[str, str]:
+    model = trial.mixture.model
     specification, factors = model.specification, model.factors
     bases = [each[0] for each in specification.bases.values()]
     shapes = [POWER_NAMES[each.power] if isinstance(each, Polynomial) else as_code(each) for each in bases]
     variances = ["by wave"] * model.layout.variances_by_wave
-    variances += [f"{_BY_CLASS.get(kind, kind)} by class" for kind in sorted(specification.class_specific)]
+    variances += [f"{_BY_CLASS.get(kind, kind)} by class" for kind in _by_class(trial)]
     families = [_FAMILY_NAMES.get(repr(each), repr(each)) for each in specification.families.values()]
     words = (
         ["any"] if model.repeated[0].free else shapes,
@@ -65,13 +65,17 @@ def aspects(model: Model) -> dict[str, str]:
     return {name: ", ".join(dict.fromkeys(each)) or "none" for name, each in zip(ASPECTS, words, strict=True)}
 
 
+def _by_class(trial: Trial) -> list[str]:
+    return sorted(trial.mixture.model.specification.class_specific) if trial.n_classes > 1 else []
+
+
 def feature(trial: Trial) -> str:
     """To follow "2 classes with"."""
     model = trial.mixture.model
     families = [each.family for each in model.repeated if each.family != Gaussian()]
     phrases = [_FEATURES.get(type(each), f"the family {_FAMILY_NAMES.get(repr(each), each)}") for each in families]
     phrases += ["serial correlation"] * bool(model.serial)
-    phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or model.specification.class_specific)
+    phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or _by_class(trial))
     phrases += ["subjects who vary by degrees"] * bool(model.factors.random and not phrases)
     return listed(dict.fromkeys(phrases)) or "independent residuals"
 
@@ -109,8 +113,10 @@ def stability_sentences(stability: Bunch) -> list[str]:
     count = len(stability.specifications)
     if count == 1:
         return [f"No other specification is within {NEARLY_AS_GOOD:g} BIC of the best."]
-    votes = [f"{round(share * count)} for {counted(k, 'class')}" for k, share in stability.choices.items()]
-    sentences = [f"Of the {count} specifications within {NEARLY_AS_GOOD:g} BIC of the best, there are {listed(votes)}."]
+    votes = [f"{counted(k, 'class')} in {share:.0%}" for k, share in stability.choices.items()]
+    sentences = [
+        f"The {count} specifications within {NEARLY_AS_GOOD:g} BIC of the best choose {listed(votes)} of cases."
+    ]
     if len(stability.classes) > 1:
         recurrences = [f"class {k} in {share:.0%}" for k, share in stability.classes["recurrence"].items()]
         sentences.append(f"They agree with the chosen classes by {stability.agreement:.2f} (adjusted Rand index).")

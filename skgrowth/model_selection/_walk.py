@@ -121,4 +121,8 @@ class Walk:
             with suppress(ValueError):
                 tasks[point, n_classes] = around, self.read(point), (n_classes, guides, bar)
         for (point, _), trials in zip(tasks, self.carry_out(tasks), strict=True):
-            self.board.add(point, trials)
+            self.board.add(point, [trial for trial in trials if trial.n_classes > 1])
+            alike = point._replace(by_class=point.by_class and ())  # with one class, nothing differs by class
+            self.board.add(alike, [trial for trial in trials if trial.n_classes == 1])
+            if (alike, 1) in self.board.entries:
+                self.board.add(point, [self.board.entries[alike, 1].trial])
