@@ -253,7 +253,9 @@ class SpecificationSearch(Selector):
             *_search_table.about_the_passed_over(self.results_),
         ]
         warn([*training.warnings, *map(SolutionWarning, urgent)])
-        warn(caution.category(caution.text) for caution in self.fit_results_.cautions)
+        # A boundary is no slip of the user's here, so it is listed and not warned of.
+        serious = [each for each in self.fit_results_.cautions if each.category is not SolutionWarning]
+        warn(caution.category(caution.text) for caution in serious)
 
 
 def _carry_out(
