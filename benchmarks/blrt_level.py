@@ -44,7 +44,9 @@ def one_set(design: str, seed: int) -> tuple[float, ...]:
     K = estimator.n_components
     enumerator = sg.ClassEnumerator(estimator, [K], random_state=seed, progress=False).fit(X)
 
-    smaller = type(estimator)(**{**estimator.get_params(), "n_components": K - 1, "random_state": seed}).fit(X)
+    smaller = type(estimator)(**{**estimator.get_params(deep=False), "n_components": K - 1, "random_state": seed}).fit(
+        X
+    )
     null, larger = smaller.fit_results_.mixture, enumerator.best_estimator_.fit_results_.mixture.parameterization
     draw = _blrt.Draw(null, larger, smaller.fit_results_.read(X)[1], SearchSettings(None, 2000, 1e-10, 1), (seed, 0))
     bounds = [(draw.first_look(look), look.allowance) for look in _blrt.first_looks(null.parameterization, larger)]

@@ -140,6 +140,8 @@ PARTICULAR = {
     },
     "own times": {
         "to_wide": lambda m, X: sg.to_wide(as_long(X), id="id", time="t", outcome="y"),
+        "TrajectoryFeatures": lambda m, X: sg.TrajectoryFeatures("y", time="t", random_state=0).fit_transform(X),
+        "nest": lambda m, X: sg.nest(as_long(X), id="id", time="t"),
         "distal_outcome": lambda m, X: inference.distal_outcome(m, X, "later"),
         "membership_predictors": lambda m, X: inference.membership_predictors(m, X, ["x", "arm"]),
     },
@@ -167,6 +169,8 @@ PARTICULAR = {
     "groups": {"invariance_tests": inference.invariance_tests},
     "event": {
         "event_risk": lambda m, X: inference.event_risk(m, X, 3),
+        "risk_accuracy": lambda m, X: inference.risk_accuracy(m, X, 2, at=1),
+        "risk_scorer": lambda m, X: inference.risk_scorer("auc", 2, at=1)(m, X),
         "hazard_ratios": lambda m, X: inference.hazard_ratios(m),
         "survival_curves": lambda m, X: inference.survival_curves(m),
         "SurvivalDisplay": lambda m, X: drawn(plots.SurvivalDisplay, m, X),

@@ -3,7 +3,7 @@
 python benchmarks/true_classes.py nuisances 10     # sets for each nuisance and population
 python benchmarks/true_classes.py nuisances 10 "ceiling" "counts"
 python benchmarks/true_classes.py price 40         # sets for each separation of two normal classes
-python benchmarks/true_classes.py intervals 40     # sets, each with 40 resamples
+python benchmarks/true_classes.py intervals 40     # sets, each with 40 resamples of a search over two families
 """
 
 import sys
@@ -61,6 +61,7 @@ NUISANCES = {
     "ceiling": {"record": ceiling},
     "five levels": {"record": lambda Y, rng: np.digitize(Y, np.quantile(Y, [0.25, 0.5, 0.7, 0.88])) + 1.0},
     "counts": {"record": lambda Y, rng: rng.poisson(np.exp(1 + Y / 2.5)) * 1.0},
+    "excess zeros": {"record": lambda Y, rng: rng.poisson(np.exp(1 + Y / 2.5)) * (rng.uniform(size=Y.shape) < 0.75)},
     "log-normal scale": {"record": exponential},
     "percentages": {"record": lambda Y, rng: np.rint(100 / (1 + np.exp(-standardised(Y) * 1.5 - 1)))},
     "outlying visits": {"noise": outliers},
@@ -81,7 +82,7 @@ def simulate(population, seed, subjects=normal, noise=normal, record=lambda Y, r
     rng, (shares, curves) = np.random.default_rng(seed), population
     means = np.array(curves)[rng.choice(len(shares), N, p=shares)]
     own = subjects(rng, (N, 1)) + 0.8 * subjects(rng, (N, 1)) * (AGE - 0.5)
-    Y = record(means + own + 0.9 * noise(rng, means.shape), rng)
+    Y = record(means + own + 0.9 * noise(rng, means.shape), rng) * 1.0
     return np.where((rng.uniform(size=Y.shape) < 0.08) & (TIMES > 0), np.nan, Y)
 
 
@@ -105,7 +106,7 @@ def choose(population, seed, **nuisance):
 
 def nuisances(n_sets, *names):
     cells = [(name, k, at) for name in names or NUISANCES for k in POPULATIONS for at in range(n_sets)]
-    seeds = [[list(NUISANCES).index(name), k, at] for name, k, at in cells]
+    seeds = [[1, list(NUISANCES).index(name), k, at] for name, k, at in cells]
     tasks = (
         delayed(choose)(POPULATIONS[k], seed, **NUISANCES[name])
         for (name, k, _), seed in zip(cells, seeds, strict=True)
@@ -141,14 +142,17 @@ def price(n_sets):
 def covers(separation, seed):
     warnings.simplefilter("ignore")
     Y = simulate(two_normal_classes(separation), seed)
-    found = sg.model_selection.bootstrap_selection(selectors()[0].fit(Y), Y, n_bootstrap=40)
+    search = selectors()[0].set_params(n_components=4, candidates={"family": ["gaussian", "student_t"]})
+    found = sg.model_selection.bootstrap_selection(search.fit(Y), Y, n_bootstrap=40)
     (fewest, most), shares = found.n_components, found.shares
     covered = shares.at[0, "lower"] <= 0.65 <= shares.at[0, "upper"]
     return {"K covered": fewest <= 2 <= most, "K's width": most - fewest, "share covered": covered}
 
 
 def intervals(n_sets):
-    print(pd.DataFrame(Parallel(-1)(delayed(covers)(3.5, at) for at in range(n_sets))).mean())
+    for separation in (2.75, 3.5):
+        found = pd.DataFrame(Parallel(-1)(delayed(covers)(separation, at) for at in range(n_sets)))
+        print(f"{separation} SD:", found.mean().round(2).to_dict())
 
 
 if __name__ == "__main__":

@@ -3,11 +3,13 @@
 from importlib.metadata import version
 
 from skgrowth import basis, datasets, exceptions, families, inference, model_selection, plots
+from skgrowth._data.nesting import nest
 from skgrowth._data.wide import to_wide
 from skgrowth._estimators.gbtm import GBTMRegressor
 from skgrowth._estimators.growth_curve import LatentGrowthCurve
 from skgrowth._estimators.lgmm import LGMMClassifier
 from skgrowth._estimators.unstructured import UnstructuredMixture
+from skgrowth._features.transformer import TrajectoryFeatures
 from skgrowth._io.files import load_model, save_model
 from skgrowth._results.results import FitResults
 from skgrowth.model_selection import ClassEnumerator, SpecificationSearch, compare_models, cross_val_posteriors
@@ -22,6 +24,7 @@ __all__ = [
     "LGMMClassifier",
     "LatentGrowthCurve",
     "SpecificationSearch",
+    "TrajectoryFeatures",
     "UnstructuredMixture",
     "basis",
     "compare_models",
@@ -32,6 +35,7 @@ __all__ = [
     "inference",
     "load_model",
     "model_selection",
+    "nest",
     "plots",
     "save_model",
     "to_wide",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from skgrowth._data.far_values import Role, find_far_from, find_far_values
+from skgrowth._data.far_values import ABSURD, Role, find_far_from, find_far_values
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of, terms_of
 from skgrowth._data.values import number_block, spelling
@@ -36,6 +36,7 @@ class Variable(NamedTuple):
     levels: Sequence[str] | None = None  # of an ordered categorical, whose values are their positions
     ordinal: bool = False
     bounds: tuple[float, float] | None = None  # that the user gave its family; all within them is real
+    heavy_tails: bool = False  # its model can describe a far value
 
     @classmethod
     def of_columns(cls, labels: Sequence[str], role: Role, block: Floats) -> "Variable":
@@ -48,13 +49,13 @@ def model_variables(frame: pd.DataFrame, panel: Panel, roles: Roles, families: M
     variables = []
     for series in roles.series:
         seen = panel.observations.waves(series.waves)
-        own = Variable(roles.outcome[series.waves], "covariate", seen.y, seen.subject, seen.wave)
+        own = Variable(roles.columns_at(series), "covariate", seen.y, seen.subject, seen.wave)
         if series.role != "growth":
             variables.append(own)
             continue
         family = families[series.name]
         scale = {"levels": series.levels, "ordinal": family.takes_levels, "bounds": family.stated_bounds}
-        variables.append(own._replace(role="outcome", times=seen.times, **scale))
+        variables.append(own._replace(role="outcome", times=seen.times, heavy_tails=family.heavy_tails, **scale))
         beside: list[tuple[Any, Role, Any]] = [(roles.clocks, "time", seen.cells.times)]
         beside += [(roles.sizes, "covariate", seen.sizes)] if roles.sizes else []
         for (covariate, _), values in zip(terms_of(roles.varying), seen.cells.varying.T, strict=True):
@@ -88,7 +89,8 @@ def refuse_codes(variables: Sequence[Variable], index: pd.Index, declared: Codes
     for at, variable in enumerate(variables):
         if declared.get(variable.labels[0]) != [] and not variable.bounds:
             far = _misplaced_levels(variable) if variable.ordinal else np.zeros(variable.values.shape, dtype=bool)
-            found[at] = far if far.any() or variable.levels else _far_values(variable)
+            far = far if far.any() or variable.levels else _far_values(variable)
+            found[at] = _without_the_tails(variable, far, index) if variable.heavy_tails else far
     _refuse(variables, found, index, declared)
 
 
@@ -98,11 +100,13 @@ def refuse_codes_in(frame: pd.DataFrame, declared: Codes) -> None:
     refuse_codes([_single(frame, label, "covariate") for label in labels], frame.index, declared)
 
 
-def refuse_new_codes(variables: Sequence[Variable], index: pd.Index, declared: Codes, roles: Roles) -> None:
+def refuse_new_codes(
+    variables: Sequence[Variable], index: pd.Index, declared: Codes, ranges: Mapping[str, tuple[float, float]]
+) -> None:
     """New data may be one subject's, so they are judged by the ranges of the training data."""
     found = {}
     for at, variable in enumerate(variables):
-        low, high = roles.ranges.get(variable.labels[0], (np.nan, np.nan))
+        low, high = ranges.get(variable.labels[0], (np.nan, np.nan))
         outside = (variable.values < low) | (variable.values > high)
         if outside.any() and not (variable.levels or variable.bounds) and declared.get(variable.labels[0]) != []:
             far, beyond = find_far_from(variable.values, low, high, variable.role)
@@ -110,11 +114,23 @@ def refuse_new_codes(variables: Sequence[Variable], index: pd.Index, declared: C
             if beyond.any() and not far.any() and variable.role != "time":
                 doubt = _describe(variable, beyond, index, (low, high))
                 warn([DataWarning(f"{doubt} It was taken as real. If it is a code, replace it with NaN.")])
-    _refuse(variables, found, index, declared, roles.ranges)
+    _refuse(variables, found, index, declared, ranges)
 
 
 def _far_values(variable: Variable) -> Booleans:
     return find_far_values(variable.values, variable.subject, variable.role, variable.times)
+
+
+def _without_the_tails(variable: Variable, far: Booleans, index: pd.Index) -> Booleans:
+    """Under heavy tails a far value sways no estimate. It stands, unless it is absurd or could be a code."""
+    values, rest = variable.values, variable.values[~far]
+    low, high = np.fmin.reduce(rest, initial=np.nan), np.fmax.reduce(rest, initial=np.nan)
+    tails = far & (np.maximum(values - high, low - values) < ABSURD * (high - low)) & (values % 1 != 0)
+    for at in np.flatnonzero(tails):
+        tails[at] = (values[far] == values[at]).sum() == 1 and len(set(f"{values[at]:g}") - set("-0.")) > 1
+    if tails.any():
+        warn([DataWarning(f"{_describe(variable, tails, index, None)} It was taken as real.")])
+    return far & ~tails
 
 
 def _misplaced_levels(variable: Variable) -> Booleans:
@@ -158,7 +174,7 @@ def _refuse(
         if far.any():
             variable = variables[at]
             findings.append(_describe(variable, far, index, (ranges or {}).get(variable.labels[0])))
-            for label in variable.labels:
+            for label in dict.fromkeys(variable.labels):
                 suggested[label] = [*suggested.get(label, ()), *_distinct(variable, far)]
     if not findings:
         return

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -116,6 +116,18 @@ def refuse_strays(labels: Sequence[str], n_times: int | None) -> None:
         raise ValueError(
             f"No outcome was given, so every column of X would count as a wave, including {quoted(strays)}. {remedy}"
         )
+
+
+def per_outcome(settings: Mapping[str, Any], parameter: str, name: str) -> Any:
+    """A parameter's value for one outcome: a dict gives each its own."""
+    value = settings[parameter]
+    if not isinstance(value, Mapping):
+        return value
+    names = list(map(str, settings["outcome"])) if isinstance(settings["outcome"], Mapping) else []
+    unknown = [key for key in value if str(key) not in names]
+    if unknown:
+        raise ValueError(f"{parameter} has the key {quoted(unknown)}, but outcome is no dict with that key.")
+    return next((each for key, each in value.items() if str(key) == name), None)
 
 
 def select(labels: Sequence[str], wanted: Any, parameter: str, *, waves: bool = False) -> list[str]:

@@ -5,51 +5,74 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from skgrowth._data.histories import read_visits
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of
-from skgrowth._data.values import Covariate, level_positions, numbers
-from skgrowth._data.visits import Cells, Visits
+from skgrowth._data.values import Covariate, MissingCovariateError, level_positions, number_block, numbers
+from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats
 from skgrowth._utils.wording import counted
 
-_IMPUTE = (
-    "No row is dropped for you. For inference, use multiple imputation: skgrowth.inference.impute, then pool. For "
-    "prediction, put an imputer on the covariates alone."
-)
+_IMPUTE = "No row is dropped for you. Use multiple imputation: skgrowth.inference.impute, then pool."
 
 
 def convert(frame: pd.DataFrame, roles: Roles) -> Panel:
     """All but the endpoints, which their components read."""
-    shared_times, shared_sizes = _shared(roles.clocks), _shared(roles.sizes or [1.0] * len(roles.outcome))
-    visits = Visits.from_waves(_waves(frame, roles), len(frame), shared_times, shared_sizes)
+    if roles.nested:
+        visits = read_visits(frame, roles)
+    elif roles.varying or roles.sizes or len(frame) * len(roles.outcome) > GRID_CELLS or _has_levels(roles):
+        visits = Visits.from_waves(_waves(frame, roles), len(frame), roles.shared_times, roles.shared_sizes)
+    else:
+        visits = Visits.from_grids(_plain_grids(frame, roles), roles.shared_times, roles.shared_sizes)
     group = None
     if roles.group:
         dummies = subject_terms(frame, [roles.group])  # a level that the fit lacked joins the largest group
         group = np.column_stack([1 - dummies.sum(axis=1), dummies]).argmax(axis=1)
     growth, membership = subject_terms(frame, roles.growth), subject_terms(frame, roles.membership)
-    return Panel(visits, growth, membership, np.ones(len(frame)), group=group)
+    return Panel(visits, growth, membership, np.ones(len(frame)), group=group, nested=roles.nested)
 
 
 def subject_terms(frame: pd.DataFrame, covariates: Sequence[Covariate]) -> Floats:
     """Subject-level covariates, coded as (subjects, terms)."""
+    if not covariates:
+        return np.empty((len(frame), 0))
     coded = {label: column.code(frame[label]) for label, column in columns_of(covariates).items()}
     for label, block in coded.items():
-        refuse_gaps(frame, label, np.isnan(block.sum(axis=1)), None, _IMPUTE)
-    return np.hstack([np.empty((len(frame), 0)), *(covariate.from_parts(coded) for covariate in covariates)])
+        refuse_gaps(frame, label, np.isnan(block.sum(axis=1)), None, _IMPUTE, MissingCovariateError)
+    return np.hstack([covariate.from_parts(coded) for covariate in covariates])
 
 
-def refuse_gaps(frame: pd.DataFrame, label: str, gaps: Booleans, beside: str | None, remedy: str) -> None:
+def refuse_gaps(
+    frame: pd.DataFrame,
+    label: str,
+    gaps: Booleans,
+    beside: str | None,
+    remedy: str,
+    error: type[ValueError] = ValueError,
+) -> None:
     if gaps.any():
         if frame[gaps].isna().all(axis=None):
             remedy = "Those rows are blank throughout: drop them with X.dropna(how='all')."
-        raise ValueError(
+        raise error(
             f"Column '{label}' is missing for {counted(gaps.sum(), 'subject')}{f' with {beside}' if beside else ''}, "
             f"the first at index {frame.index[gaps.argmax()]}. {remedy}"
         )
 
 
-def _shared(sources: Sequence[float | str]) -> Floats:
-    return np.array([np.nan if isinstance(source, str) else source for source in sources])
+def _has_levels(roles: Roles) -> bool:
+    return any(series.levels for series in roles.series)
+
+
+def _plain_grids(frame: pd.DataFrame, roles: Roles) -> Cells:
+    """`_waves` for a small table of numbers alone, in which reading column by column would take most of the time."""
+    block, count = number_block(frame, (*roles.outcome, *roles.time_columns)), len(roles.outcome)
+    y, times = block[:, :count], None
+    if roles.time_columns:
+        times = np.tile(roles.shared_times, (len(frame), 1))
+        times[:, np.isnan(roles.shared_times)] = block[:, count:]
+        for wave in np.flatnonzero((np.isnan(times) & ~np.isnan(y)).any(axis=0))[:1]:
+            _beside(frame, roles.clocks[wave], y[:, wave], "the times")
+    return Cells(y, np.empty((*y.shape, 0)), times, None)
 
 
 def _waves(frame: pd.DataFrame, roles: Roles) -> Iterator[Cells]:
@@ -99,5 +122,6 @@ def _varying(frame: pd.DataFrame, roles: Roles, wave: int, y: Floats) -> Floats:
             blocks.append(np.zeros((len(frame), len(covariate.terms))))
             continue
         blocks.append(covariate.code(frame[labels[wave]]))
-        refuse_gaps(frame, labels[wave], np.isnan(blocks[-1]).any(axis=1) & ~np.isnan(y), "an observed outcome", remedy)
+        gaps = np.isnan(blocks[-1]).any(axis=1) & ~np.isnan(y)
+        refuse_gaps(frame, labels[wave], gaps, "an observed outcome", remedy, MissingCovariateError)
     return np.hstack(blocks) if roles.varying else blocks[0]

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow
 from sklearn.utils import check_array
 
+from skgrowth._data.cells import Flat, as_cells, holds_lists
 from skgrowth._data.columns import text_label, with_stem
 from skgrowth._data.values import level_name, spelling
 from skgrowth._utils.options import is_list
@@ -56,6 +57,11 @@ def as_frame(X: Table) -> tuple[pd.DataFrame, bool]:
     return frame if labels == given else frame.set_axis(labels, axis="columns"), named
 
 
+def for_validation(frame: pd.DataFrame, named: bool) -> pd.DataFrame:
+    """Labels that were made up for an array must not become scikit-learn's feature names."""
+    return frame if named else frame.set_axis(range(frame.shape[1]), axis="columns")
+
+
 def read_table(X: Table, missing_values: Any) -> tuple[pd.DataFrame, bool, dict[str, list[Any]]]:
     """X without its declared codes; whether its labels are the user's own; and the codes."""
     frame, named = as_frame(X)
@@ -90,6 +96,9 @@ def without_codes(frame: pd.DataFrame, codes: Mapping[str, list[Any]]) -> pd.Dat
 
 def column_without_codes(column: pd.Series, codes: list[Any]) -> pd.Series:
     """Text is compared as a reader would, so that 99, '99' and 99.0 are one code."""
+    if holds_lists(column):
+        flat = Flat.of(column)
+        return pd.Series(as_cells(column_without_codes(pd.Series(flat.values), codes).array, flat.counts), column.index)
     if column.dtype.kind in "iuf":
         numbers = pd.to_numeric(pd.Series(codes, dtype=object).astype(str), errors="coerce").dropna()
         return column.mask(column.isin(numbers.astype(np.float32) if column.dtype == np.float32 else numbers))

@@ -31,6 +31,7 @@ class Panel:
     #: where the outcome is unknown.
     endpoints: dict[str, Floats] = field(default_factory=dict)
     joint: bool = True  # False: a history so far, in which neither endpoints nor dropout count
+    nested: bool = False  # it has just been read from lists, and may be far too ragged for a grid
 
     def __len__(self) -> int:
         return len(self.weights)

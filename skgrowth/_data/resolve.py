@@ -1,16 +1,18 @@
 """Read the estimator's parameters that name columns."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 
+from skgrowth._data.cells import Flat, holds_lists
 from skgrowth._data.clock import given_times, refuse_disorder, refuse_mispairing, refuse_unclear_order, require_times
-from skgrowth._data.columns import by_visit, refuse_overlooked_waves, refuse_strays, select
+from skgrowth._data.columns import by_visit, per_outcome, refuse_overlooked_waves, refuse_strays, select
 from skgrowth._data.far_values import Role
 from skgrowth._data.frames import CLOCK
+from skgrowth._data.resolve_lists import list_columns, listed_waves, one_column, settled_clock
 from skgrowth._data.roles import Endpoint, Roles, Series, columns_of
 from skgrowth._data.values import Covariate, Interaction, ordered_levels
 from skgrowth._utils.limits import MOST_WAVES
@@ -31,9 +33,18 @@ OTHER_COLUMNS = (
 def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any], endpoints: Endpoints) -> Roles:
     """`endpoints` has the options that can name an endpoint's columns."""
     labels = list(frame.columns)
-    outcomes = _outcomes(labels, settings, endpoints)
+    lists = list_columns(frame, settings)
+    outcomes = listed_waves(frame, lists, settings) if lists else _outcomes(labels, settings, endpoints)
     count = sum(map(len, outcomes.values()))
-    if count > MOST_WAVES:
+
+    def per_wave(wanted: Any, parameter: str, waves: Sequence[str]) -> list[str]:
+        return (
+            [one_column(labels, wanted, parameter)] * len(waves)
+            if lists
+            else _per_wave(labels, wanted, parameter, waves)
+        )
+
+    if count > MOST_WAVES and not lists:
         raise ValueError(
             f"The outcome has {count:,} waves, and at most {MOST_WAVES:,} are supported. X needs a row for each "
             "subject: is it transposed? If so many are meant, average neighbouring visits."
@@ -43,8 +54,11 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
     sizes: list[float | str] = []
     for name, waves in outcomes.items():
         family = per_outcome(settings, "family", name)
-        levels = ordered_levels(frame, waves) if family and family.takes_levels else None
-        series.append(Series(name, len(columns), len(columns) + len(waves), "growth", levels))
+        levels = None
+        if family and family.takes_levels:
+            own = _stacked(frame, [lists[name]]).to_frame(lists[name]) if lists else frame[waves]
+            levels = ordered_levels(own, list(own))
+        series.append(Series(name, len(columns), len(columns) + len(waves), "growth", levels, lists.get(name)))
         sizes += _sizes(labels, family and family.sizes, waves, settings)
         columns += waves
     for role, parameter in (("mediator", "mediators"), ("distal", "distal_outcomes")):
@@ -62,7 +76,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
     growth += [part for covariate in growth for part in covariate.parts]
     varying = {
         str(name): tuple(
-            label for waves in outcomes.values() for label in _per_wave(labels, each, f"time_varying['{name}']", waves)
+            label for waves in outcomes.values() for label in per_wave(each, f"time_varying['{name}']", waves)
         )
         for name, each in (settings["time_varying"] or {}).items()
     }
@@ -72,7 +86,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
     )
     if group and settings["n_components"] != 1 and group.name not in (covariate.name for covariate in membership):
         membership.append(group)  # so that each group has class shares of its own
-    clocks = _clocks(labels, outcomes, settings)
+    clocks = _clocks(per_wave, outcomes, settings)
     roles = Roles(
         tuple(labels),
         named,
@@ -88,15 +102,16 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         frame.attrs.get(CLOCK),
         None if set(sizes) == {1.0} else (*sizes, *[1.0] * (len(columns) - len(sizes))),
         dict(_endpoints(frame, settings, endpoints)),
+        reckoning=settled_clock(frame, clocks if lists else [], settings),
     )
-    described = Counter([*columns, *roles.endpoint_labels])
+    described = Counter([*columns, *lists.values(), *roles.endpoint_labels])
     given = roles.given.union(columns_of(roles.endpoint_covariates))
     both = [label for label, count in described.items() if label in given or count > 1]
     if both:
         raise ValueError(
             f"{quoted(both)} cannot be both a wave or other outcome and a time, covariate or second outcome."
         )
-    if named:
+    if named and not lists:
         _check_names(roles, outcomes, settings)
     return roles
 
@@ -108,10 +123,11 @@ def with_every_column(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         raise ValueError(
             f"The times of X are {clock}, but the model's are {roles.clock}. Give to_wide that unit and origin."
         )
-    absent = [label for label in roles.used if label not in frame.columns]
+    present = set(frame.columns.tolist())
+    absent = [label for label in roles.used if label not in present]
     if not absent:
         return frame
-    lacking = [label for label in roles.outcome if label not in frame.columns]
+    lacking = [label for label in roles.outcome if label not in present and not roles.nested]
     remedy = ""
     if len(lacking) == len(roles.outcome):
         kind = "individual" if by_visit(lacking[0]) else "shared"
@@ -142,18 +158,6 @@ def _check_names(roles: Roles, outcomes: dict[str, list[str]], settings: Mapping
     others = [f"the {name}" for name, endpoint in roles.endpoints.items() if "time" in endpoint.screened_as]
     others += [f"'{name}'" for name in outcomes if not untimed(settings, name)]
     require_times(without, times, roles.labels, others[0] if others else "")
-
-
-def per_outcome(settings: Mapping[str, Any], parameter: str, name: str) -> Any:
-    """A parameter's value for one outcome: a dict gives each its own."""
-    value = settings[parameter]
-    if not isinstance(value, Mapping):
-        return value
-    names = list(map(str, settings["outcome"])) if isinstance(settings["outcome"], Mapping) else []
-    unknown = [key for key in value if str(key) not in names]
-    if unknown:
-        raise ValueError(f"{parameter} has the key {quoted(unknown)}, but outcome is no dict with that key.")
-    return next((each for key, each in value.items() if str(key) == name), None)
 
 
 def _optional(labels: list[str], settings: Mapping[str, Any], parameter: str) -> list[str]:
@@ -218,7 +222,9 @@ def _group(frame: pd.DataFrame, settings: Mapping[str, Any]) -> Covariate | None
 
 
 def _stacked(frame: pd.DataFrame, labels: Iterable[str]) -> pd.Series:
-    filled = [frame[label].dropna() for label in labels if frame[label].count()]
+    columns = [frame[label] for label in dict.fromkeys(labels)]
+    columns = [pd.Series(Flat.of(column).values) if holds_lists(column) else column for column in columns]
+    filled = [column.dropna() for column in columns if column.count()]
     return pd.concat(filled, ignore_index=True) if filled else pd.Series(dtype=float)
 
 
@@ -244,7 +250,7 @@ def _outcomes(labels: list[str], settings: Mapping[str, Any], endpoints: Endpoin
     if alone:
         raise ValueError(
             f"outcome is the one column '{alone[0]}', but X must have a row for each subject and a column for each "
-            "wave. If it has a row for each visit, use to_wide first."
+            "wave, or a list of values in that column. If it has a row for each visit, use to_wide or nest first."
         )
     return outcomes
 
@@ -255,7 +261,9 @@ def _per_wave(labels: list[str], wanted: Any, parameter: str, waves: Sequence[st
     return columns
 
 
-def _clocks(labels: list[str], outcomes: dict[str, list[str]], settings: Mapping[str, Any]) -> list[float | str]:
+def _clocks(
+    per_wave: Callable[..., list[str]], outcomes: dict[str, list[str]], settings: Mapping[str, Any]
+) -> list[float | str]:
     """Each wave's time, or the column that holds it."""
     clocks: list[float | str] = []
     for name, waves in outcomes.items():
@@ -263,7 +271,7 @@ def _clocks(labels: list[str], outcomes: dict[str, list[str]], settings: Mapping
         if columns is None:
             clocks += given_times(range(len(waves)) if times is None else times, len(waves))
         elif times is None:
-            clocks += _per_wave(labels, columns, "time_columns", waves)
+            clocks += per_wave(columns, "time_columns", waves)
         else:
             raise ValueError("Pass times (shared by all subjects) or time_columns (each subject's own), not both.")
     return clocks

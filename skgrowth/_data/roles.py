@@ -2,9 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
+
+from skgrowth._data.dates import Clock
 from skgrowth._data.far_values import Role
 from skgrowth._data.values import Covariate
+from skgrowth._utils.typing import Floats
 
 
 @dataclass(frozen=True)
@@ -16,6 +21,7 @@ class Series:
     stop: int
     role: str  # "growth", "mediator" or "distal"
     levels: tuple[str, ...] | None = None  # of an ordered categorical
+    column: str | None = None  # whose cells list its values; its waves' labels are then made up
 
     @property
     def waves(self) -> slice:
@@ -48,6 +54,29 @@ class Roles:
     sizes: tuple[float | str, ...] | None = None  # each wave's exposure or trials, or the column that holds them
     endpoints: dict[str, Endpoint] = field(default_factory=dict)  # by the option that names their columns
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of each variable, by its first label
+    reckoning: Clock = field(default_factory=Clock)  # of times in lists
+
+    @cached_property
+    def nested(self) -> bool:
+        """Whether the repeated measures are lists, and not a column for each wave."""
+        return self.series[0].column is not None
+
+    @cached_property
+    def shared_times(self) -> Floats:
+        """NaN where each subject has their own."""
+        return _shared(self.clocks)
+
+    @cached_property
+    def shared_sizes(self) -> Floats:
+        return _shared(self.sizes or [1.0] * len(self.outcome))
+
+    @cached_property
+    def distinct_time_columns(self) -> list[str]:
+        return list(dict.fromkeys(self.time_columns))
+
+    def columns_at(self, series: Series) -> tuple[str, ...]:
+        """The column of each of a series' waves."""
+        return (series.column,) * (series.stop - series.start) if series.column else self.outcome[series.waves]
 
     @property
     def repeated(self) -> list[Series]:
@@ -58,7 +87,7 @@ class Roles:
         """None unless all subjects share the times of all waves."""
         return None if self.time_columns else tuple(map(float, self.clocks))
 
-    @property
+    @cached_property
     def time_columns(self) -> tuple[str, ...]:
         return tuple(clock for clock in self.clocks if isinstance(clock, str))
 
@@ -80,29 +109,34 @@ class Roles:
     def endpoint_covariates(self) -> list[Covariate]:
         return [covariate for endpoint in self.endpoints.values() for covariate in endpoint.covariates]
 
-    @property
+    @cached_property
     def given(self) -> set[str]:
         """The labels that a model of the series reads but does not describe."""
         columns = [each for each in (*self.clocks, *(self.sizes or ())) if isinstance(each, str)]
+        columns += [str(self.reckoning.origin)] * self.reckoning.from_column
         return set(columns).union(columns_of(self.subject_covariates), *self.varying_columns)
 
-    @property
+    @cached_property
     def later(self) -> list[str]:
         """The labels of what follows the trajectory, and must not inform a prediction; and those only it needs."""
         distal = [series.name for series in self.series if series.role == "distal"]
         others = [label for label in columns_of(self.endpoint_covariates) if label not in self.given]
         return [*distal, *self.endpoint_labels, *others]
 
-    @property
+    @cached_property
     def used(self) -> list[str]:
         """The labels that a model reads, in the order they had at fit."""
-        used = self.given.union(self.outcome, self.later)
+        used = self.given.union(self.later, *map(self.columns_at, self.series))
         return [label for label in self.labels if label in used]
 
     @property
     def reference_levels(self) -> dict[str, str]:
         columns = columns_of([*self.growth, *self.membership, *self.varying, *self.endpoint_covariates])
         return {label: column.levels[0] for label, column in columns.items() if column.levels}
+
+
+def _shared(sources: Iterable[float | str]) -> Floats:
+    return np.array([np.nan if isinstance(source, str) else source for source in sources])
 
 
 def columns_of(covariates: Iterable[Covariate]) -> dict[str, Covariate]:

@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from skgrowth._data.cells import one_each
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import counted, quoted, warn
 from skgrowth.exceptions import DataWarning
 
 MOST_LEVELS = 50
+SMALL_TABLE = 5000  # cells, which are quicker to take all at once than column by column
 LARGEST_NUMBER = 1e100  # squares of squares must stay finite
 
 _NUMBER_AS_TEXT = r"\s*[-+\u2212]?[\d.,' ]*\d[\d.,]*(?:[eE][-+]?\d+)?\s*%?\s*"
@@ -24,6 +26,14 @@ DATE_AS_TEXT = (
     r"|\d+[-/. ]*[^\W\d]{3,9}[-/., ]*\d\d|[^\W\d]{3,9}\.? (?:\d+, )?\d{4})"  # 05Feb2020, Feb 5, 2020
 )
 _DATES = "Turn dates into numbers, such as years since baseline; to_wide does this for the time column of a long table."
+
+
+class OrderedCategoriesError(ValueError):
+    """They stand where numbers are needed."""
+
+
+class MissingCovariateError(ValueError):
+    """A prediction can average over it."""
 
 
 def spelling(text: str) -> str:
@@ -43,8 +53,13 @@ def _plain(column: pd.Series) -> pd.Series:
 
 def numbers(column: pd.Series) -> Floats:
     """A column as floats, NaN where it is missing."""
-    if column.dtype != np.float64:
-        column = _plain(column)
+    if column.dtype not in (np.float64, np.int64):
+        if getattr(column.dtype, "ordered", False) and _holds_text(pd.Series(column.cat.categories)):
+            raise OrderedCategoriesError(
+                f"Column '{column.name}' must hold numbers, but holds ordered categories, such as "
+                f"'{column.cat.categories[0]}'. As an outcome, they need family='ordinal'."
+            )
+        column = _plain(one_each(column))
         present = column.dropna()
         if present.empty:
             return np.full(len(column), np.nan)
@@ -53,7 +68,9 @@ def numbers(column: pd.Series) -> Floats:
             unreadable = text[pd.to_numeric(text, errors="coerce").isna()]
             example = (text if unreadable.empty else unreadable).iloc[0]
             remedy = f"Replace each word with its number or, if it means missing, pass missing_values=[{example!r}]."
-            if re.match(DATE_AS_TEXT, example):
+            if example.startswith("["):
+                remedy = "A CSV file turns lists into text. Save such a table as Parquet, or save the long table."
+            elif re.match(DATE_AS_TEXT, example):
                 remedy = _DATES
             elif re.fullmatch(_NUMBER_AS_TEXT, example):
                 remedy = "Convert it with pandas.to_numeric, or read it with decimal=',' or thousands=','."
@@ -73,6 +90,15 @@ def numbers(column: pd.Series) -> Floats:
 
 
 def number_block(frame: pd.DataFrame, labels: Sequence[str]) -> Floats:
+    if len(labels) > 1 and frame.size <= SMALL_TABLE:
+        places = {label: at for at, label in enumerate(frame.columns.tolist())}
+        block = frame.to_numpy()[:, [places[label] for label in labels]]
+        if block.dtype.kind in "if" or (
+            block.dtype == object and set(map(type, block.ravel().tolist())) <= {float, int}
+        ):
+            block = block.astype(float)
+            if not (np.abs(block) > LARGEST_NUMBER).any():
+                return block
     block = np.empty((len(frame), len(labels)))
     for at, label in enumerate(labels):
         block[:, at] = numbers(frame[label])
@@ -135,6 +161,7 @@ class Covariate:
 
     @classmethod
     def learn(cls, name: str, column: pd.Series) -> "Covariate":
+        column = one_each(column)
         present = column.dropna()
         absent: tuple[str, ...] = ()
         shares: tuple[float, ...] = ()
@@ -179,6 +206,7 @@ class Covariate:
         """(rows, terms), NaN where the covariate is missing."""
         if self.levels is None:
             return numbers(column)[:, None]
+        column = one_each(column)
         positions = level_positions(column, (*self.levels, *self.absent))
         dummies = (positions[:, None] == np.arange(1, len(self.levels))).astype(float)
         dummies[np.isnan(positions)] = np.nan

@@ -149,6 +149,14 @@ class Visits:
         sums[self.counts > 0] = np.add.reduceat(values, self.offsets[:-1][self.counts > 0])
         return sums
 
+    def subject_lasts(self, values: Floats, times: Floats) -> Floats:
+        """(subjects, ...) from (visits, ...): those at each subject's latest time, and 0 without a visit."""
+        seen, lasts = self.counts > 0, np.zeros((len(self.counts), *values.shape[1:]))
+        firsts = self.offsets[:-1][seen]
+        is_latest = times == np.maximum.reduceat(times, firsts).repeat(self.counts[seen])
+        lasts[seen] = values[np.maximum.reduceat(is_latest * np.arange(len(times)), firsts)]
+        return lasts
+
 
 def _anything_known(cells: Cells, shared_times: Floats, shared_sizes: Floats) -> Booleans:
     known = ~np.isnan(cells.y)

@@ -1,23 +1,27 @@
 """From one row per visit to one row per subject."""
 
-import re
 from collections.abc import Hashable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from skgrowth._data.columns import VISIT, select
-from skgrowth._data.dates import DAYS, as_days, default_origin, fixed_origin, read_clock, written
-from skgrowth._data.far_values import find_far_values
-from skgrowth._data.frames import ALL_REAL, CLOCK, as_frame, as_pandas, codes_by_column, without_codes
-from skgrowth._data.values import level_name, numbers, spelling
-from skgrowth._utils.limits import MOST_CELLS, MOST_WAVES
-from skgrowth._utils.options import MISSING_VALUES, one_of, optional
+from skgrowth._data.dates import DAYS, Clock, read_clock
+from skgrowth._data.frames import ALL_REAL, CLOCK
+from skgrowth._data.long import (
+    about_second_readings,
+    per_subject,
+    read_long,
+    refuse_placeholders,
+    varies,
+    warn_of_copies,
+)
+from skgrowth._data.values import numbers
+from skgrowth._utils.limits import MOST_CELLS, MOST_PADDED_CELLS, MOST_WAVES
+from skgrowth._utils.options import one_of, optional
 from skgrowth._utils.typing import Floats, Integers, Table
-from skgrowth._utils.wording import counted, listed, quoted, warn
-from skgrowth.exceptions import DataWarning
+from skgrowth._utils.wording import counted, quoted
 
 
 def to_wide(
@@ -70,25 +74,15 @@ def to_wide(
 
     See Also
     --------
+    nest : Each history in a cell, for visits that differ widely in number, and for pipelines.
     skgrowth.datasets.load_wages : With ``long=True``, a long table to try it on.
     LGMMClassifier, GBTMRegressor, LatentGrowthCurve : Models that take the wide table.
     """
     one_of("auto", "shared", "individual").check("times", times)
     optional(one_of(*DAYS)).check("unit", unit)
-    MISSING_VALUES.check("missing_values", missing_values)
-    frame = as_pandas(frame)
-    if isinstance(frame, pd.DataFrame):
-        frame = frame.reset_index([name for name in (id, time) if name in frame.index.names and name not in frame])
-    long, _ = as_frame(frame)
+    long, id_label, time_label, subject, ids, real = read_long(frame, id, time, outcome, missing_values)
     labels = list(long.columns)
-    id_label, time_label = select(labels, [id, time], "id or time")
     outcomes = select(labels, outcome, "outcome")
-    codes = codes_by_column([label for label in labels if label != id_label], missing_values)
-    select(labels, list(codes), "missing_values")
-    long = _without_blank_rows(without_codes(long, codes), id_label, time_label, outcomes)
-    subject, ids = pd.factorize(long[id_label], sort=True)
-    _refuse_respelt_ids(ids, id_label)
-    real = {label for label, each in codes.items() if not each}
     clock, counted_from = _elapsed(long, time_label, subject, ids, origin, unit, real)
 
     constant = [] if baseline is None else select(labels, baseline, "baseline")
@@ -96,7 +90,7 @@ def to_wide(
     for label in labels:
         if label in (id_label, time_label, *outcomes, *constant, *varying):
             continue
-        if _varies(long[label], subject).any():
+        if varies(long[label], subject).any():
             if time_varying is None:
                 varying.append(label)
         elif baseline is None:
@@ -109,8 +103,11 @@ def to_wide(
     rows = _in_order(subject, clock, series[outcomes[0]])
     wave, suffixes, shared = _waves(subject[rows], clock[rows], len(ids), times, len(outcomes) + len(varying))
     again = rows[1:][(np.diff(subject[rows]) == 0) & (np.diff(clock[rows]) == 0)]
+    if len(again) and shared:
+        found, copies = about_second_readings(long, again, id_label, time_label)
+        raise ValueError(found if copies else f"{found} To keep each as one more observation, pass times='individual'.")
     if len(again):
-        _check_second_readings(long, again, id_label, time_label, shared)
+        warn_of_copies(long, again, id_label, time_label)
     source = np.full((len(ids), len(suffixes)), -1)
     source[subject[rows], wave] = rows
 
@@ -121,7 +118,7 @@ def to_wide(
         for label, values in series.items()
         for at, suffix in enumerate(suffixes)
     ]
-    columns += [(label, _per_subject(long[label], subject, ids).array) for label in constant]
+    columns += [(label, per_subject(long[label], subject, ids).array) for label in constant]
     wide = dict(columns)
     if len(wide) < len(columns):
         names = pd.Index([name for name, _ in columns])
@@ -140,67 +137,6 @@ def _in_order(subject: Integers, clock: Floats, outcome: Any) -> Integers:
     return timed[np.lexsort((getattr(outcome, "codes", outcome)[timed], clock[timed], subject[timed]))]
 
 
-def _check_second_readings(long: pd.DataFrame, again: Integers, id_label: str, time_label: str, shared: bool) -> None:
-    who, when = long[id_label].iloc[again[0]], written(long[time_label].iloc[again[0]])
-    found = f"Subject '{who}' has more than one row at {time_label} = {when} ({counted(len(again), 'such row')} in all)"
-    if long.astype(str).duplicated(keep=False).iloc[again].all():
-        remedy = f"{found}, and they are exact copies. Drop them with drop_duplicates(), unless they are readings."
-        if not shared:
-            warn([DataWarning(remedy)])
-    else:
-        remedy = f"{found}. To keep each as one more observation, pass times='individual'."
-    if shared:
-        raise ValueError(remedy)
-
-
-def _without_blank_rows(long: pd.DataFrame, id_label: str, time_label: str, outcomes: list[str]) -> pd.DataFrame:
-    """Rows with no id and no outcome, which spreadsheets leave behind, hold nothing to lose."""
-    measured = long[outcomes].notna().any(axis=1)
-    anonymous = long[id_label].isna()
-    if not types.is_numeric_dtype(long[id_label].dtype):
-        anonymous |= long[id_label].astype(str).str.strip() == ""
-    for label, missing in ((id_label, anonymous), (time_label, long[time_label].isna())):
-        gaps = missing & measured
-        if gaps.any():
-            raise ValueError(
-                f"Column '{label}' is missing in {counted(gaps.sum(), 'row')} with an observed outcome, the first at "
-                f"index {gaps.idxmax()}. Fill it in, or drop those rows."
-            )
-    if not measured.any():
-        raise ValueError(f"The outcome ({quoted(outcomes)}) is missing in every row.")
-    return long[~anonymous]
-
-
-def _refuse_respelt_ids(ids: pd.Index, label: str) -> None:
-    if types.is_numeric_dtype(ids.dtype):
-        return
-    unpadded = re.compile(r"(?<![\d.])0+(?=\d)|(?<=\d)\.0+$")  # 001, 1 and 1.0
-    spelt = pd.Index([unpadded.sub("", spelling(level_name(each))) for each in ids])
-    twins = spelt.duplicated()
-    if twins.any():
-        raise ValueError(
-            f"Column '{label}' holds ids that differ only in spaces, case, zeros or form, such as "
-            f"{list(ids[spelt == spelt[twins][0]])!a}. Write each subject's id one way or, if they are different "
-            "subjects, number them with pandas.factorize."
-        )
-
-
-def _varies(column: pd.Series, subject: Integers) -> Any:
-    return column.groupby(subject).nunique().to_numpy() > 1
-
-
-def _per_subject(column: pd.Series, subject: Integers, ids: pd.Index) -> pd.Series:
-    varies = _varies(column, subject)
-    if varies.any():
-        values = column[subject == varies.argmax()].dropna().unique()
-        raise ValueError(
-            f"Column '{column.name}' should hold one value per subject, but varies within "
-            f"{counted(varies.sum(), 'subject')}: '{ids[varies.argmax()]}' has {quoted(values, 4)}. Correct it, or "
-            "list it in time_varying."
-        )
-    return column.groupby(subject).first()
-
-
 def _elapsed(
     long: pd.DataFrame, label: str, subject: Integers, ids: pd.Index, origin: Any, unit: str | None, real: set[str]
 ) -> tuple[Floats, str | None]:
@@ -208,45 +144,14 @@ def _elapsed(
 
     def screened(column: pd.Series, subjects: Integers) -> pd.Series:
         if column.name not in real:
-            _refuse_placeholders(column, subjects, ids)
+            refuse_placeholders(column, subjects, ids)
         return column
 
-    clock = screened(read_clock(long[label]), subject)
-    dated = clock.dtype.kind == "M"
-    if isinstance(origin, str) and origin == "first_visit":
-        clock = clock - clock.groupby(subject).transform("min")
-    elif isinstance(origin, str) and origin in long.columns:
-        start = screened(_per_subject(read_clock(long[origin]), subject, ids), np.arange(len(ids)))
-        if start.isna().any():
-            raise ValueError(f"The origin '{origin}' is missing for subject '{ids[start.isna().argmax()]}'.")
-        if start.dtype.kind != clock.dtype.kind:
-            raise ValueError(f"'{label}' and its origin '{origin}' must both hold dates, or both numbers.")
-        clock = clock - start.array[subject]
-    elif dated or origin is not None:
-        zero = default_origin(clock, subject) if origin is None else fixed_origin(origin, clock)
-        clock, origin = clock - zero, written(zero)
-    if clock.dtype.kind == "m":
-        clock = clock / pd.Timedelta(days=DAYS[unit or "days"])
-    elif unit is not None:
-        raise ValueError(
-            f"unit='{unit}' converts dates and durations, but '{label}' holds numbers. Rescale it yourself."
-        )
-    # 0.1 + 0.2 and 0.3 are one time, and so are 0 and -0.
-    return np.round(numbers(clock), 12) + 0.0, f"{unit or 'days'} since '{origin}'" if dated else None
-
-
-def _refuse_placeholders(clock: pd.Series, subject: Integers, ids: pd.Index) -> None:
-    """A code in the times has to be found before an origin is subtracted, which would spread it out."""
-    days = as_days(clock)
-    far = find_far_values(days, subject, "time")
-    if far.any():
-        shown = [level_name(each) for each in clock[far].drop_duplicates()]
-        first, last = level_name(clock[~far].min()), level_name(clock[~far].max())
-        raise ValueError(
-            f"Column '{clock.name}' holds {listed(shown)} in {counted(far.sum(), 'row')}, the first for subject "
-            f"'{ids[subject[far][0]]}', while the other times lie between {first} and {last}. If that is a placeholder "
-            f"or a slip, correct or drop those rows. If it is real, pass missing_values={ {clock.name: []} }."
-        )
+    times, starts = screened(read_clock(long[label]), subject), pd.DataFrame(index=ids)
+    if isinstance(origin, str) and origin in long.columns:
+        starts[origin] = screened(per_subject(read_clock(long[origin]), subject, ids), np.arange(len(ids))).array
+    clock = Clock.settle(times, subject, starts, origin, unit)
+    return clock.elapsed(times, subject, starts), clock.words
 
 
 def _waves(
@@ -259,13 +164,16 @@ def _waves(
     shared = times == "shared" or (times == "auto" and len(distinct) <= 2 * most_visits)
     width = len(distinct) if shared else most_visits
     n_series += not shared
-    if n_subjects * width * n_series > MOST_CELLS or width > MOST_WAVES:
-        remedy = "Pass times='individual'."
+    cells = n_subjects * width * n_series
+    mostly_padding = cells > MOST_PADDED_CELLS and n_subjects * width > 20 * len(subject)
+    if cells > MOST_CELLS or mostly_padding or width > MOST_WAVES:
+        remedy = "Pass times='individual', or use skgrowth.nest."
         if width == most_visits:
-            remedy = "Thin out the visits of the subjects who have most, or spread fewer columns with time_varying=[]."
+            remedy = "Use skgrowth.nest, which pads nothing."
         raise ValueError(
             f"For {len(subject):,} visits, the wide table would have {n_subjects:,} subjects by {width:,} waves of "
-            f"{counted(n_series, 'measure')}. The limits are {MOST_WAVES:,} waves and {MOST_CELLS:,} cells. {remedy}"
+            f"{counted(n_series, 'measure')}. The limits are {MOST_WAVES:,} waves and {MOST_CELLS:,} cells, or "
+            f"{MOST_PADDED_CELLS:,} if over 95% are empty. {remedy}"
         )
     if shared:
         return wave, [np.format_float_positional(value, trim="-") for value in distinct], True

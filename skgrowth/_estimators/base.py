@@ -1,5 +1,6 @@
 """The flow that every estimator shares."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -8,17 +9,23 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_scalar
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skgrowth._data.frames import as_frame
+from skgrowth._data.frames import as_frame, for_validation
+from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import aligned, read_weights
+from skgrowth._data.roles import Roles
 from skgrowth._estimators import parameters
+from skgrowth._estimators.head import Head
+from skgrowth._estimators.nested_parameters import NESTED, nested_values, with_nested
 from skgrowth._estimators.training import Training
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.curvature import Errors
 from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables
 from skgrowth._results.results import FitResults, results_of
+from skgrowth._results.unknown_covariates import predicted
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import counted, listed, warn
@@ -32,6 +39,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
     """Subclasses declare their parameters, and say what they do with y."""
 
     _implied: ClassVar[dict[str, Any]] = {}  # the values of parameters that it does not have
+    _head: Head | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -40,6 +48,21 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_results")
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Its parameters; if `deep`, with those of its basis and family, such as ``basis__df``."""
+        params = super().get_params(deep)
+        nested = [pair for name in NESTED if deep for pair in nested_values(name, params.get(name))]
+        return params | dict(nested)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, also nested ones such as ``basis__df`` or ``family__ceiling``."""
+        prefixes = tuple(f"{name}__" for name in NESTED if hasattr(self, name))
+        super().set_params(**{key: value for key, value in params.items() if not key.startswith(prefixes)})
+        for name in NESTED:
+            if hasattr(self, name):
+                setattr(self, name, with_nested(name, getattr(self, name), params))
+        return self
 
     def fit(self, X: Table, y: Any = None, sample_weight: Any = None, known_class: Any = None) -> Self:
         """Find the best proper maximum of the likelihood.
@@ -78,18 +101,23 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         """Fit, then transform X. y is ignored, so a target meant for a later step cannot reach the classes."""
         return self.fit(X, sample_weight=sample_weight, known_class=known_class).transform(X)
 
+    def fit_predict(self, X: Table, y: Any = None, sample_weight: Any = None, known_class: Any = None) -> np.ndarray:
+        """Fit, then predict X."""
+        return self.fit(X, y, sample_weight, known_class).predict(X)
+
+    @available_if(lambda self: hasattr(self, "predict_proba"))
+    def predict_log_proba(self, X: Table) -> Floats:
+        """The logarithms of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def transform(self, X: Table) -> Floats:
         """The class posteriors, of shape (n_subjects, n_components)."""
         return self._posteriors(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns."""
-        check_is_fitted(self)
-        if input_features is not None:
-            if len(input_features) != self.n_features_in_:
-                raise ValueError(f"input_features should have length equal to {self.n_features_in_}.")
-            if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
-                raise ValueError("input_features is not equal to feature_names_in_.")
+        check_input_features(self, input_features)
         return np.array([f"class_{k}" for k in range(len(self.weights_))], dtype=object)
 
     def predict_class(self, X: Table) -> Integers:
@@ -115,11 +143,12 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         ndarray of shape (n_subjects, n_waves) or (n_subjects, n_times)
         """
         fit, X = self._checked(X)
-        panel, model = fit.history(X)[1], fit.model
+        model = fit.model
         if times is None:
             waves = slice(model.repeated[-1].waves.stop) if outcome is None else model.process(outcome).waves
-            return fit.mixture.trajectories(panel)[:, waves]
-        return fit.mixture.trajectories(panel, fit.asked_times(times, outcome), outcome)
+            return predicted(fit, X, fit.mixture.trajectories)[:, waves]
+        grid = fit.asked_times(times, outcome)
+        return predicted(fit, X, lambda panel: fit.mixture.trajectories(panel, grid, outcome))
 
     def score_samples(self, X: Table) -> Floats:
         """Each subject's log-likelihood, of shape (n_subjects,); 0 for a subject with no observation."""
@@ -145,15 +174,15 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
 
     def aic(self, X: Table = None, sample_weight: Any = None) -> float:
         """Akaike's criterion, -2 LL + 2 p, on X or by default on the training data."""
-        return results_of(self).criterion("aic", X, sample_weight, self.weight_type)
+        return results_of(self, X).criterion("aic", X, sample_weight, self.weight_type)
 
     def bic(self, X: Table = None, sample_weight: Any = None) -> float:
         """The Bayesian information criterion, -2 LL + p ln n, on X or by default on the training data."""
-        return results_of(self).criterion("bic", X, sample_weight, self.weight_type)
+        return results_of(self, X).criterion("bic", X, sample_weight, self.weight_type)
 
     def sabic(self, X: Table = None, sample_weight: Any = None) -> float:
         """The sample-size adjusted BIC, -2 LL + p ln((n + 2) / 24), on X or by default on the training data."""
-        return results_of(self).criterion("sabic", X, sample_weight, self.weight_type)
+        return results_of(self, X).criterion("sabic", X, sample_weight, self.weight_type)
 
     def parameters(self, errors: str | Errors | None = "robust", alpha: float = 0.05) -> pd.DataFrame:
         """The estimates in the user's units, indexed by name, such as ``linear[0]`` or ``var(intercept)``.
@@ -192,7 +221,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
             posterior of those assigned (above 0.7 is usual); ``occ``, its odds over the odds of the estimated share
             (above 5 is usual). With delayed entry, the estimated share is that among those who lived to enter.
         """
-        return results_of(self).class_diagnostics(X)
+        return results_of(self, X).class_diagnostics(X)
 
     def sample(
         self, n_samples: int | None = None, *, X: Table = None, random_state: Any = None
@@ -216,7 +245,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         """
         if n_samples is not None:
             check_scalar(n_samples, "n_samples", Integral, min_val=1)
-        return results_of(self).sample(n_samples, X, random_state)
+        return results_of(self, X).sample(n_samples, X, random_state)
 
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
@@ -283,20 +312,35 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         return None
 
     def _fit_target(self, training: Training, target: np.ndarray | None) -> None:
-        """Fit y to the posteriors or, without y, forget any earlier fit of it."""
+        """Fit y, if there is one, to the trajectories."""
 
-    def _target_posteriors(self, training: Training) -> Floats:
-        """As `predict` will see them: without the known classes, or what comes later."""
+    def _target_inputs(self, training: Training) -> tuple[Panel, Roles, Floats]:
+        """The subjects and their posteriors as `predict` will see them: without known classes, or what comes later."""
         panel, roles = replace(training.rows.history(), known=None), training.model.roles
         is_later = np.isin(roles.outcome, roles.later)[panel.visits.wave]
-        return self._results.mixture.evaluate(panel.with_outcomes(np.where(is_later, np.nan, panel.visits.y)))[1]
+        panel = panel.with_outcomes(np.where(is_later, np.nan, panel.visits.y))
+        return panel, roles, self._results.mixture.evaluate(panel)[1]
+
+    def _expected_y(self, X: Table, read: Callable[[Head, Panel, Roles, Floats], Floats]) -> Floats:
+        """A model from a file of format 1 has no head, and predicts from the classes alone."""
+        fit, X = self._checked(X)
+
+        def expected(panel: Panel) -> Floats:
+            posteriors = fit.mixture.evaluate(panel)[1]
+            if self._head is None:
+                return posteriors @ self.y_by_class_
+            return read(self._head, panel, fit.model.roles, posteriors)
+
+        return predicted(fit, X, expected)
 
     def _score_target(self, X: Table, y: Any, sample_weight: Any) -> float:
         raise TypeError(f"{type(self).__name__} does not model y.")
 
     def _adopt(self, training: Training, solution: Solution, target: np.ndarray | None) -> None:
-        validate_data(self, _for_validation(training.frame, training.model.roles.named), skip_check_array=True)
+        validate_data(self, for_validation(training.frame, training.model.roles.named), skip_check_array=True)
         self.fit_results_ = training.results(solution)
+        for name in ("y_by_class_", "_head"):
+            self.__dict__.pop(name, None)
         self._fit_target(training, target)
 
     def _checked(self, X: Table) -> tuple[FitResults, Table]:
@@ -305,19 +349,23 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         if not (isinstance(X, pd.DataFrame) and fit.model.roles.named and self.outcome is not None):
             X, named = as_frame(X)
             if not (named and fit.model.roles.named and self.outcome is not None):
-                X = _for_validation(X, named)
+                X = for_validation(X, named)
                 validate_data(self, X, reset=False, skip_check_array=True)
-        return fit, X
+        return fit.covering(X), X
 
     def _posteriors(self, X: Table) -> Floats:
         fit, X = self._checked(X)
-        return fit.mixture.evaluate(fit.history(X)[1])[1]
+        return predicted(fit, X, lambda panel: fit.mixture.evaluate(panel)[1])
 
-    def _factor_scores(self, X: Table) -> tuple[Floats, Floats]:
-        """The posteriors, and the expected growth factors of the repeated measures."""
+    def _factor_scores(self, X: Table) -> Floats:
+        """The posteriors, and then the expected growth factors of the repeated measures."""
         fit, X = self._checked(X)
-        posteriors, scores = fit.mixture.factor_scores(fit.history(X)[1])
-        return posteriors, scores[:, fit.model.factors.of_curves]
+
+        def scores(panel: Panel) -> Floats:
+            posteriors, factors = fit.mixture.factor_scores(panel)
+            return np.hstack([posteriors, factors[:, fit.model.factors.of_curves]])
+
+        return predicted(fit, X, scores)
 
     def _translated(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Its parameters in the terms that all estimators share."""
@@ -342,6 +390,11 @@ def refuse_lost_weights(estimator: BaseEstimator, sample_weight: Any) -> None:
         raise ValueError("The estimator was fitted with weights, which a refit cannot recall. Pass sample_weight=.")
 
 
-def _for_validation(frame: pd.DataFrame, named: bool) -> pd.DataFrame:
-    """Labels that were made up for an array must not become feature names."""
-    return frame if named else frame.set_axis(range(frame.shape[1]), axis="columns")
+def check_input_features(estimator: BaseEstimator, input_features: Any) -> None:
+    """For get_feature_names_out."""
+    check_is_fitted(estimator)
+    if input_features is not None:
+        if len(input_features) != estimator.n_features_in_:
+            raise ValueError(f"input_features should have length equal to {estimator.n_features_in_}.")
+        if not np.array_equal(input_features, getattr(estimator, "feature_names_in_", input_features)):
+            raise ValueError("input_features is not equal to feature_names_in_.")

@@ -11,6 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from skgrowth._data.per_subject import read_target
 from skgrowth._estimators.base import TrajectoryMixture
+from skgrowth._estimators.head import Head, chances_by_class
 from skgrowth._estimators.training import Training
 from skgrowth._utils.typing import Floats, Table
 
@@ -31,8 +32,7 @@ class TrajectoryClassifier(ClassifierMixin, TrajectoryMixture):
 
     def predict_proba(self, X: Table) -> Floats:
         """The probabilities of ``classes_``, of shape ``(n_subjects, len(classes_))``."""
-        posteriors = self._posteriors(X)
-        return posteriors @ self.y_by_class_ if self._has_target else posteriors
+        return self._expected_y(X, Head.chances) if self._has_target else self._posteriors(X)
 
     def _read_target(self, y: Any, X: Table, frame: pd.DataFrame) -> np.ndarray:
         target = read_target(y, X, len(frame))
@@ -41,14 +41,12 @@ class TrajectoryClassifier(ClassifierMixin, TrajectoryMixture):
         return target
 
     def _fit_target(self, training: Training, target: np.ndarray | None) -> None:
-        self.__dict__.pop("y_by_class_", None)
         self.classes_ = np.arange(len(self.weights_))
         if target is not None:
             self.classes_, labels = np.unique(target, return_inverse=True)
-            counts = np.zeros((len(self.classes_), len(self.weights_)))
-            np.add.at(counts, labels, self._target_posteriors(training) * training.rows.weights[:, None])
-            counts += 1e-300 * counts.sum(axis=1, keepdims=True)  # an empty class takes the overall frequencies
-            self.y_by_class_ = (counts / counts.sum(axis=0)).T
+            panel, roles, posteriors = self._target_inputs(training)
+            self.y_by_class_ = chances_by_class(posteriors, labels, panel.weights)
+            self._head = Head.for_labels(panel, roles, posteriors, self.y_by_class_, labels)
 
     def _score_target(self, X: Table, y: Any, sample_weight: Any) -> float:
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))

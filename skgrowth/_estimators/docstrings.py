@@ -16,8 +16,9 @@ _PARTS = {
     "data": """\
     outcome : list of columns, or str, or dict, optional
         The repeated measure: its columns in wave order, by name or position, or their stem (``"bdi"`` for ``bdi_0``,
-        ``bdi_3``, ...). By default all columns; required once any other column is named. For several outcomes, a dict
-        from a name to these; the parameters about times and shapes may then be dicts too.
+        ``bdi_3``, ...); or one column of lists, as `nest` makes. By default all columns; required once any other
+        column is named. For several outcomes, a dict from a name to these; the parameters about times and shapes may
+        then be dicts too.
     times : list of float, optional
         The time of each wave, shared by all subjects. Growth factors refer to time zero. Waves that have no names, or
         are numbered consecutively, can go without, and are then at 0, 1, 2, ...
@@ -28,12 +29,16 @@ _PARTS = {
         Predict every growth factor; ``{"linear": ["treated"]}`` names the factors one by one. ``"a:b"`` is an
         interaction. Text, boolean and categorical covariates are dummy-coded against their first level.
     time_varying : dict, optional
-        ``{name: columns or their stem}``: covariates with a value at each wave.
+        ``{name: columns, their stem, or a column of lists}``: covariates with a value at each wave.
     group : column, optional
         An observed grouping. Each group has its own mean curves, named as in ``linear{sex=f}``, and class shares.""",
     "curves": """\
     time_columns : list of columns, or str, optional
-        Each subject's own times: one column per wave, or their stem.
+        Each subject's own times: one column per wave, or their stem; or one column of lists, which may hold dates.
+    origin : "first_visit", column name, number or date, optional
+        Time zero, for times in lists, as in `to_wide`. The fitted model keeps it.
+    unit : {"hours", "days", "weeks", "months", "years"}, optional
+        The unit that dates and durations in lists are turned into; by default days.
     degree : int or list of int, default=1
         The degree of a polynomial mean curve, from 0 to 6, for all classes or for each.
     basis : object from skgrowth.basis, or a list of them, optional

@@ -16,6 +16,7 @@ from skgrowth._data.per_subject import read_target
 from skgrowth._estimators import parameters
 from skgrowth._estimators.base import TrajectoryMixture
 from skgrowth._estimators.docstrings import with_common_parts
+from skgrowth._estimators.head import Head, means_by_class
 from skgrowth._estimators.training import Training
 from skgrowth._utils.typing import Floats, Table
 
@@ -26,7 +27,7 @@ class GBTMRegressor(parameters.Curves, parameters.Classes, RegressorMixin, Traje
     """A group-based trajectory model. y is neither the repeated measure nor the class: the waves are columns of X.
 
     Each class has a mean curve, and its subjects differ from it by noise alone. The model is also called latent class
-    growth analysis. Call ``fit(X)``; pass y only to predict a later numeric outcome from the class posteriors.
+    growth analysis. Call ``fit(X)``; pass y only to predict a later numeric outcome from the trajectory.
 
     Parameters
     ----------
@@ -45,7 +46,7 @@ class GBTMRegressor(parameters.Curves, parameters.Classes, RegressorMixin, Traje
     ----------
     {attributes}
     y_by_class_ : ndarray of shape (n_components,)
-        After ``fit(X, y)``: the least-squares coefficients of y on the posteriors.
+        After ``fit(X, y)``: the mean of y in each class, as the coefficients of y on the posteriors.
 
     See Also
     --------
@@ -84,7 +85,7 @@ class GBTMRegressor(parameters.Curves, parameters.Classes, RegressorMixin, Traje
     def predict(self, X: Table) -> Floats:
         """After ``fit(X)``, the fitted trajectories, (n_subjects, n_waves); after ``fit(X, y)``, the expected y."""
         check_is_fitted(self)
-        return self._posteriors(X) @ self.y_by_class_ if self._has_target else self.predict_trajectory(X)
+        return self._expected_y(X, Head.linear).ravel() if self._has_target else self.predict_trajectory(X)
 
     def predict_proba(self, X: Table) -> Floats:
         """The class posteriors, of shape (n_subjects, n_components)."""
@@ -98,11 +99,10 @@ class GBTMRegressor(parameters.Curves, parameters.Classes, RegressorMixin, Traje
         return target
 
     def _fit_target(self, training: Training, target: np.ndarray | None) -> None:
-        self.__dict__.pop("y_by_class_", None)
         if target is not None:
-            root = np.sqrt(training.rows.weights)
-            posteriors = self._target_posteriors(training) * root[:, None]
-            self.y_by_class_ = np.linalg.lstsq(posteriors, target * root, rcond=1e-6)[0]
+            panel, roles, posteriors = self._target_inputs(training)
+            self.y_by_class_ = means_by_class(posteriors, target, panel.weights)
+            self._head = Head.for_numbers(panel, roles, posteriors, self.y_by_class_, target)
 
     def _score_target(self, X: Table, y: Any, sample_weight: Any) -> float:
         return float(r2_score(y, self.predict(X), sample_weight=sample_weight))

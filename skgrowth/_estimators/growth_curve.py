@@ -110,7 +110,7 @@ class LatentGrowthCurve(parameters.RandomEffects, parameters.Curves, TrajectoryM
 
     def transform(self, X: Table) -> Floats:
         """The subjects' expected growth factors, of shape (n_subjects, n_factors)."""
-        return self._factor_scores(X)[1]
+        return self._factor_scores(X)[:, 1:]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns."""

@@ -17,7 +17,7 @@ class LGMMClassifier(parameters.RandomEffects, parameters.Curves, parameters.Cla
     """A latent growth mixture model. y is neither the repeated measure nor the class: the waves are columns of X.
 
     Each class has a mean curve, and its subjects have curves of their own, normally distributed around it. Call
-    ``fit(X)``; pass y only to predict a later label from the class posteriors. For classes that are known, use
+    ``fit(X)``; pass y only to predict a later label from the trajectory. For classes that are known, use
     ``known_class``.
 
     Parameters
@@ -70,7 +70,7 @@ class LGMMClassifier(parameters.RandomEffects, parameters.Curves, parameters.Cla
 
     def transform(self, X: Table) -> Floats:
         """The class posteriors, then the subject's expected growth factors: (n_subjects, n_components + n_factors)."""
-        return np.hstack(self._factor_scores(X))
+        return self._factor_scores(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
+from skgrowth._data.dates import DAYS
 from skgrowth._model.components import BY_WAVE, OPTIONS
 from skgrowth._utils.options import (
     COLUMNS,
@@ -16,6 +17,7 @@ from skgrowth._utils.options import (
     by_key,
     dict_of,
     instance,
+    is_list,
     number,
     one_of,
     one_or_more,
@@ -61,6 +63,8 @@ class Classes:
 @dataclass(kw_only=True, repr=False, eq=False)
 class Curves:
     time_columns: Any = None
+    origin: Any = None
+    unit: Literal["hours", "days", "weeks", "months", "years"] | None = None
     degree: int | Sequence[int] | Mapping[str, Any] = 1
     basis: Basis | Sequence[Basis] | Mapping[str, Any] | None = None
     residual_correlation: Literal["ar1", "ou", "brownian", "same_wave"] | None = None
@@ -90,6 +94,10 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(["outcome", "time_columns"], by_key(COLUMNS)),
     **dict.fromkeys(["group", "membership_covariates", "mediators", "distal_outcomes"], COLUMNS),
     **OPTIONS,
+    "origin": Kind(
+        "a time, 'first_visit' or a column", lambda value: not (is_list(value) or isinstance(value, Mapping))
+    ),
+    "unit": one_of(*DAYS),
     "allow_improper": FLAG,
     **dict.fromkeys(["class_specific", "group_specific"], NAMES),
     "growth_covariates": by_key(COLUMNS, "growth factor"),

@@ -50,8 +50,13 @@ class Training:
     warnings: tuple[DataWarning, ...]
 
     @classmethod
-    def read(cls, parameters: Mapping[str, Any], X: Table, sample_weight: Any, known_class: Any) -> "Training":
-        """Resolve the columns, convert them, check the numbers, and settle the model on them."""
+    def read(
+        cls, parameters: Mapping[str, Any], X: Table, sample_weight: Any, known_class: Any, *, heavy_tails: bool = False
+    ) -> "Training":
+        """Resolve the columns, convert them, check the numbers, and settle the model on them.
+
+        `heavy_tails` says that they will be tried, whatever the family is now.
+        """
         weight_type = "none" if sample_weight is None else parameters["weight_type"]
         frame, named, codes = read_table(X, parameters["missing_values"])
         roles, specification = resolve(frame, named, parameters)
@@ -60,7 +65,7 @@ class Training:
         n_subjects = count_subjects(rows, weight_type)
         most_subjects = n_subjects if weight_type else max(n_subjects, int(rows.weights.sum()))
         refuse_unfittable(rows, roles, specification.n_classes, most_subjects)
-        roles = _screened(frame, rows, roles, specification, codes)
+        roles = _screened(frame, rows, roles, specification, codes, heavy_tails)
         merged = rows.merged()
         model = new_model(roles, specification, merged)
         return cls(
@@ -148,9 +153,13 @@ def _warnings(model: Model, rows: Panel, merged: Panel) -> tuple[DataWarning, ..
     return *of_the_series, *(warning for component in model.components for warning in component.check_data(merged))
 
 
-def _screened(frame: pd.DataFrame, rows: Panel, roles: Roles, specification: Specification, codes: dict) -> Roles:
+def _screened(
+    frame: pd.DataFrame, rows: Panel, roles: Roles, specification: Specification, codes: dict, heavy_tails: bool
+) -> Roles:
     """Refuse codes and impossible outcomes, and note the ranges that new data will be judged by."""
     variables = model_variables(frame, rows, roles, specification.families)
+    if heavy_tails:
+        variables = [each._replace(heavy_tails=each.role == "outcome") for each in variables]
     refuse_codes(variables, frame.index, codes)
     _refuse_outcomes(rows, roles, specification)
     return replace(roles, ranges={each.labels[0]: rounded_range(each) for each in variables})

@@ -11,8 +11,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
 
 from skgrowth._data.per_subject import read_known_class, read_weights
+from skgrowth._features.transformer import TrajectoryFeatures
+from skgrowth._io.features import features_record, read_features
 from skgrowth._io.format_1 import migrate
 from skgrowth._io.format_2 import estimator_record, fitted_estimators, read_estimator
 from skgrowth._io.values import Decoder, MissingFunctionError, encode
@@ -25,13 +28,13 @@ FORMAT = 2
 
 
 def save_model(model: BaseEstimator, path: str | os.PathLike[str]) -> Path:
-    """Save a fitted estimator, enumerator or search as JSON that later versions can read.
+    """Save a fitted estimator, enumerator, search or transformer as JSON that later versions can read.
 
     The file holds no code and no subject's row. It is written whole or not at all.
 
     Parameters
     ----------
-    model : fitted estimator, ClassEnumerator or SpecificationSearch
+    model : fitted estimator, ClassEnumerator, SpecificationSearch or TrajectoryFeatures
     path : str or Path
         An existing file is replaced.
 
@@ -39,8 +42,10 @@ def save_model(model: BaseEstimator, path: str | os.PathLike[str]) -> Path:
     -------
     Path
     """
-    curves, path = _curves(results_of(model)), Path(path)
-    content = encode({"model": estimator_record(model), "curves": curves})
+    check_is_fitted(model)
+    curves, path = _curves(model), Path(path)
+    record = features_record(model) if type(model) is TrajectoryFeatures else estimator_record(model)
+    content = encode({"model": record, "curves": curves})
     header = {"format": "skgrowth model", "version": FORMAT, "written_by": version("skgrowth")}
     text = json.dumps({**header, "sha256": _checksum(content), "content": content}, allow_nan=False)
     write_atomically(path, text + "\n", "ascii")
@@ -66,14 +71,15 @@ def load_model(
 
     Returns
     -------
-    fitted estimator, ClassEnumerator or SpecificationSearch
+    fitted estimator, ClassEnumerator, SpecificationSearch or TrajectoryFeatures
     """
     number, content = _content(Path(path))
     try:
         record = Decoder(functions or {}).decode(content) if number == FORMAT else migrate(content, functions or {})
-        model, curves = read_estimator(record["model"]), record["curves"]
-        tolerance = 1e-9 * np.abs(curves).max()
-        unchanged = np.allclose(_curves(results_of(model)), curves, rtol=1e-7, atol=tolerance, equal_nan=True)
+        read = read_features if "markers" in record["model"] else read_estimator
+        model, curves = read(record["model"]), record["curves"]
+        tolerance = 1e-9 * np.abs(curves).max(initial=0)
+        unchanged = np.allclose(_curves(model), curves, rtol=1e-7, atol=tolerance, equal_nan=True)
     except MissingFunctionError as missing:
         raise ValueError(
             f"The model has a basis.Custom, and a file holds no code. Pass functions={{'{missing}': ...}} with the "
@@ -84,12 +90,15 @@ def load_model(
     if not unchanged:
         cause = "The functions are not those that it was fitted with" if functions else "The file is damaged"
         raise ValueError(f"The model in '{path}' does not give the curves that were saved with it. {cause}.")
-    for estimator in fitted_estimators(model).values():
+    for estimator in () if isinstance(model, TrajectoryFeatures) else fitted_estimators(model).values():
         estimator.fit_results_ = _with_rows(estimator.fit_results_, sample_weight, known_class)
     return model
 
 
-def _curves(fit: FitResults) -> np.ndarray:
+def _curves(model: Any) -> np.ndarray:
+    if isinstance(model, TrajectoryFeatures):
+        return np.concatenate([[], *(_curves(each).ravel() for each in model.estimators_.values() if each)])
+    fit = results_of(model)
     return np.hstack([fit.mixture.curves(process.grid(23), None, process.name) for process in fit.model.repeated])
 
 

@@ -11,8 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from skgrowth._data.columns import wave_numbers
-from skgrowth._data.resolve import per_outcome
+from skgrowth._data.columns import per_outcome, wave_numbers
 from skgrowth._io.format_2 import OF_A_MODEL, OF_AN_ENUMERATOR, Record, by_component, read_model
 from skgrowth._io.values import RECIPES, Decoder
 from skgrowth.basis import BSpline, NaturalSpline

@@ -12,14 +12,17 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
+from skgrowth._data.dates import Clock
 from skgrowth._data.roles import Endpoint, Roles, Series
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import Covariate, Interaction
 from skgrowth._estimators.base import chosen_estimator
 from skgrowth._estimators.gbtm import GBTMRegressor
 from skgrowth._estimators.growth_curve import LatentGrowthCurve
+from skgrowth._estimators.head import Head
 from skgrowth._estimators.lgmm import LGMMClassifier
 from skgrowth._estimators.parameters import DEFAULTS
+from skgrowth._estimators.sketch import Sketch
 from skgrowth._estimators.unstructured import UnstructuredMixture
 from skgrowth._io.values import WARNINGS
 from skgrowth._model.assembly import MODEL_OPTIONS, assemble
@@ -70,14 +73,19 @@ def fitted_estimators(model: Any) -> dict[int, Any]:
     return getattr(model, "estimators_", None) or {model.fit_results_.n_classes: chosen_estimator(model)}
 
 
-def estimator_record(estimator: BaseEstimator) -> Record:
+def saved_settings(estimator: BaseEstimator) -> Record:
     """Parameters that only steer a fit are kept if they are numbers."""
-    name, settings, state = type(estimator).__name__, estimator.get_params(deep=False), vars(estimator)
-    if ESTIMATORS.get(name) is not type(estimator):
-        raise TypeError(f"A {name} cannot be saved. Only skgrowth's own estimators can.")
+    settings = estimator.get_params(deep=False)
     for key in {"random_state", "cv", "memory"}.intersection(settings):
         settings[key] = settings[key] if isinstance(settings[key], Integral) else None
-    record = {"estimator": name, "settings": settings}
+    return settings
+
+
+def estimator_record(estimator: BaseEstimator) -> Record:
+    name, settings, state = type(estimator).__name__, saved_settings(estimator), vars(estimator)
+    if ESTIMATORS.get(name) is not type(estimator):
+        raise TypeError(f"A {name} cannot be saved. Only skgrowth's own estimators can.")
+    record: Record = {"estimator": name, "settings": settings}
     if "estimator" in settings:
         settings["estimator"] = estimator_record(settings["estimator"])
         if is_list(settings.get("candidates")):
@@ -88,6 +96,7 @@ def estimator_record(estimator: BaseEstimator) -> Record:
         record["fits"] = {k: estimator_record(each) for k, each in fitted_estimators(estimator).items()}
     elif hasattr(estimator, "fit_results_"):
         record["fit"] = _fit_record(estimator.fit_results_)
+        record["head"] = estimator._head and asdict(estimator._head)
     attributes = OF_A_SEARCH if "fits" in record else OF_A_MODEL
     return record | {"attributes": {key: state[key] for key in attributes if key in state}}
 
@@ -111,6 +120,8 @@ def read_estimator(record: Record) -> BaseEstimator:
             estimator.stability_ = Bunch(**estimator.stability_)
     elif "fit" in record:
         estimator.fit_results_ = _read_fit(record["fit"])
+        if head := record.get("head"):
+            estimator._head = Head(**head | {"sketch": Sketch(**head["sketch"])})
     return estimator
 
 
@@ -180,6 +191,7 @@ def read_model(record: Record) -> Model:
         columns[key] = tuple(map(_read_covariate, columns[key]))
     columns["group"] = columns["group"] and _read_covariate(columns["group"])
     columns["series"] = tuple(Series(**each) for each in columns["series"])
+    columns["reckoning"] = Clock(**columns.get("reckoning", {}))
     columns["endpoints"] = {
         name: Endpoint(each["labels"], each["screened_as"], tuple(map(_read_covariate, each["covariates"])))
         for name, each in columns["endpoints"].items()

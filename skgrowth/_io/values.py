@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, KeysView, Mapping, ValuesView
 from dataclasses import fields
+from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,11 @@ def encode(value: Any) -> Any:
         if all(isinstance(key, str) and key != "$" for key in value):
             return items
         return {"$": "dict", "items": [[encode(key), each] for key, each in items.items()]}
+    if isinstance(value, date | timedelta):
+        return {
+            "$": "date" if isinstance(value, date) else "duration",
+            "text": str(value if isinstance(value, date) else pd.Timedelta(value)),
+        }
     if isinstance(value, bytes):
         return {"$": "bytes", "hex": value.hex()}
     if isinstance(value, np.ndarray) and value.dtype.kind in _ARRAY_KINDS:
@@ -89,6 +95,8 @@ class Decoder:
                 return float(node["text"])
             case "dict":
                 return dict(self.decode(node["items"]))
+            case "date" | "duration":
+                return (pd.Timestamp if name == "date" else pd.Timedelta)(node["text"])
             case "bytes":
                 return bytes.fromhex(node["hex"])
             case "function" if node["name"] not in self.functions:

@@ -47,7 +47,9 @@ class FittedMixture:
 
     def evaluate(self, panel: Panel) -> tuple[Floats, Floats]:
         """Each subject's log-likelihood and posteriors."""
-        values, posteriors = self._in_pieces(lambda piece: self._packed(piece).evaluate(self.internal), panel)
+        values, posteriors = self._in_pieces(
+            lambda piece: self._packed(piece).evaluate(self.internal), panel, flat=True
+        )
         return values, posteriors
 
     def priors(self, membership: Floats) -> Floats:
@@ -205,20 +207,12 @@ class FittedMixture:
         """
         model, process = self.model, self.model.process(outcome)
 
-        def given(piece: Panel, seen: RandomEffectPosterior) -> tuple[Floats, Floats]:
-            parts = seen.parts if times is None else self._at_times(piece, times, outcome)
-            if seen.parts.theta is None:
-                return seen.given(parts)
-            if model.links_waves:
-                return self._linked_forecast(piece, seen, parts, process, times)
-            return self._serial_forecast(piece, seen, parts, process, times)
-
         def forecast(piece: Panel) -> tuple[Floats, ...]:
-            seen = self._posterior(piece)
-            mean, variance = given(piece, seen)
+            seen = self.posterior(piece)
+            mean, variance = self.new_observations(piece, seen, times, outcome)
             tails = np.empty((len(piece), 0))
             if seen.scale and process.gaussian:  # the mean is linear in the subject's lean
-                leaning = given(piece, seen.leaning(seen.scale.lean_sd))[0]
+                leaning = self.new_observations(piece, seen.leaning(seen.scale.lean_sd), times, outcome)[0]
                 variance, tails = variance * seen.scale.widening[..., None] + (leaning - mean) ** 2, seen.scale.tail.T
             if times is None:
                 mean, variance = (
@@ -232,6 +226,16 @@ class FittedMixture:
         at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
         at = at._replace(auxiliaries=tails[..., None, None]) if tails.size else at
         return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
+
+    def new_observations(
+        self, panel: Panel, seen: RandomEffectPosterior, times: Floats | None, outcome: str | None
+    ) -> tuple[Floats, Floats]:
+        """Their (classes, subjects, times or waves) standardised means and variances, at a scale of 1."""
+        parts = seen.parts if times is None else self._at_times(panel, times, outcome)
+        if seen.parts.theta is None:
+            return seen.given(parts)
+        forecast = self._linked_forecast if self.model.links_waves else self._serial_forecast
+        return forecast(panel, seen, parts, self.model.process(outcome), times)
 
     def _linked_forecast(
         self, panel: Panel, seen: RandomEffectPosterior, parts: Parts, process: Process, times: Floats | None
@@ -280,23 +284,23 @@ class FittedMixture:
         """Each subject's expected curve given their data: at every wave, or for one outcome at `times`."""
 
         def curves(piece: Panel) -> tuple[Floats]:
-            seen = self._posterior(piece)
+            seen = self.posterior(piece, at_waves=times is None)
             if times is None:
                 return (seen.average(self._at_waves(piece, *seen.given(seen.parts))[0].swapaxes(0, 1)),)
             process, parts = self.model.process(outcome), self._at_times(piece, times, outcome)
             at = outcomes.latent(self.model, process, self.cells(piece), *seen.given(parts), times)
             return (seen.average(process.distribution.moments(at)[0]),)
 
-        return self._in_pieces(curves, panel)[0]
+        return self._in_pieces(curves, panel, flat=times is not None and len(times) < 100)[0]
 
     def factor_scores(self, panel: Panel) -> tuple[Floats, ...]:
         """Posteriors, and each subject's expected growth factors."""
 
         def scores(piece: Panel) -> tuple[Floats, Floats]:
-            seen = self._posterior(piece)
+            seen = self.posterior(piece, at_waves=False)
             return seen.posteriors, seen.average(self.as_factors(self.cells(piece), seen.coefficients()))
 
-        return self._in_pieces(scores, panel)
+        return self._in_pieces(scores, panel, flat=True)
 
     def boundaries(self) -> dict[Parameter, Boundary]:
         """The free parameters that lie at the edge of what is admissible."""
@@ -321,17 +325,20 @@ class FittedMixture:
     def _packed(self, panel: Panel) -> PackedPanel:
         return PackedPanel(self.model, panel.unweighted(), by_subject=True)
 
-    def _posterior(self, panel: Panel) -> RandomEffectPosterior:
+    def posterior(self, panel: Panel, *, at_waves: bool = True) -> RandomEffectPosterior:
+        """Unless `at_waves`, its parts have no rows, and so need no grid."""
         model, layout, panel = self.model, self.model.layout, panel.history()
         packed = self._packed(panel)
+        parts = self.parts(panel) if at_waves else moments.at_no_time(model, self.cells(panel), panel)
         if not model.scale:
             posteriors, scores = self._cell_scores(packed, layout.psi.stop)
             scores[posteriors.T == 0] = 0  # they may have overflowed
-            return RandomEffectPosterior.of(model, posteriors, self.parts(panel), scores)
+            return RandomEffectPosterior.of(model, posteriors, parts, scores)
         posteriors = packed.by_subject(self.internal)[0][1]
         scores = self._with_cells(model.scale.without)._cell_scores(packed, layout.size)[1]
-        normal = RandomEffectPosterior.of(model, posteriors, self.parts(panel), scores)
-        return normal.scaled(model.scale, self.cells(panel), scores, panel.observed[:, model.gaussian].sum(axis=1))
+        normal = RandomEffectPosterior.of(model, posteriors, parts, scores)
+        counts = panel.observations.where(model.gaussian[panel.observations.wave]).counts
+        return normal.scaled(model.scale, self.cells(panel), scores, counts)
 
     def _cell_scores(self, packed: PackedPanel, n_slots: int) -> tuple[Floats, Floats]:
         """The posteriors; and the (classes, subjects, size) scores of each class's density, in the first slots."""
@@ -345,7 +352,8 @@ class FittedMixture:
 
     def _at_times(self, panel: Panel, times: Floats, outcome: str | None) -> Parts:
         model = self.model
-        inputs, process = Inputs.of(model, panel), model.process(outcome)
+        process = model.process(outcome)
+        inputs = Inputs.of(model, panel) if process.lagged else Inputs.without_waves(model, panel)
         return moments.at_times(model, self.cells(panel), inputs, process, times, model.scaling.varying_means)
 
     def _at_waves(self, panel: Panel, mean: Floats, variance: Floats) -> tuple[Floats, ...]:
@@ -359,8 +367,13 @@ class FittedMixture:
         width = max(model.n_waves * model.plan.dense, model.layout.n_columns)
         return max(1, WORKING_CELLS // (self.parameterization.n_classes * model.n_waves * width))
 
-    def _in_pieces(self, function: Callable[[Panel], tuple[Floats, ...]], panel: Panel) -> tuple[Floats, ...]:
+    def _in_pieces(
+        self, function: Callable[[Panel], tuple[Floats, ...]], panel: Panel, *, flat: bool = False
+    ) -> tuple[Floats, ...]:
+        """A function is `flat` if it makes no grid, so that only the visits that there are take room."""
         size = self._piece_size()
+        if flat and not self.model.plan.dense:
+            size = max(size * self.model.n_waves * len(panel) // (len(panel.visits) + len(panel) + 1), 1)
         if len(panel) <= size:
             return function(panel)
         results: list[Floats] = []

@@ -41,8 +41,12 @@ class Inputs(NamedTuple):
             )
         times = np.where(np.isnan(panel.times), model.scaling.wave_times, panel.times)
         varying = np.where(np.isnan(panel.varying), model.scaling.varying_means, panel.varying)
+        return cls(times, columns_at_waves(model, times, varying), cls.without_waves(model, panel).growth)
+
+    @classmethod
+    def without_waves(cls, model: Model, panel: Panel) -> "Inputs":
         growth = model.scaling.growth.with_constant(panel.growth if panel.growth.shape[1] else panel.growth[:1])
-        return cls(times, columns_at_waves(model, times, varying), growth)
+        return cls(np.empty((1, 0)), np.empty((1, 0, model.layout.n_columns)), growth)
 
     @classmethod
     def at(cls, model: Model, profile: Profile) -> "Inputs":
@@ -104,6 +108,13 @@ def at_waves(model: Model, cells: Floats, inputs: Inputs) -> Parts:
     correlated = model.specification.options["residual_correlation"] is not None
     theta = partial(_residual_covariance, model, cells, inputs.times) if correlated else None
     return _propagated(model, cells, inputs, columns, marginal_variances(model, cells, inputs.times), theta)
+
+
+def at_no_time(model: Model, cells: Floats, panel: Panel) -> Parts:
+    """The coefficients and Psi alone."""
+    inputs = Inputs.without_waves(model, panel)
+    coefficients = (inputs.growth[:, None, :] @ model.layout.coefficients(cells))[..., 0, :]
+    return Parts(inputs.columns, coefficients, inputs.times, model.layout.psi_matrices(cells), inputs.times)
 
 
 def at_times(model: Model, cells: Floats, inputs: Inputs, process: Process, times: Floats, varying: Floats) -> Parts:

@@ -42,7 +42,7 @@ class Process:
         own = summaries.within(f"series {self.number}", lambda panel: panel.waves(series.waves))
         visits = own.learn("visits", self._describe_visits)
         #: Shared, or the mean of the individual ones; then NaN if nobody came.
-        self.wave_times: Floats = visits["wave times"]
+        self.wave_times: Floats = np.append(visits["wave times"], np.full(len(self.labels), np.nan))[: len(self.labels)]
         self.time_range: tuple[float, float] = visits["first and last time"]
         self.baseline_sd: float = visits["baseline SD"]
 

@@ -56,6 +56,8 @@ class Scaling:
         self.growth, self.membership = Standardiser(*learnt["growth"]), Standardiser(*learnt["membership"])
         self.varying = Standardiser(*learnt["varying"])
         self.varying_means: Floats = learnt["varying means"]  # (waves, terms)
+        if len(self.varying_means) != len(self.wave_times):  # the model has been resized for other data
+            self.varying_means = np.tile(self.varying.centre, (len(self.wave_times), 1))
         self.group_shares: Floats = learnt["group shares"]
 
     def standardised(self, y: Floats) -> Floats:

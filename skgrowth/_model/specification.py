@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._data.columns import wave_numbers
-from skgrowth._data.resolve import per_outcome, untimed
+from skgrowth._data.columns import per_outcome, wave_numbers
+from skgrowth._data.resolve import untimed
 from skgrowth._data.roles import Roles
 from skgrowth._utils.limits import MOST_CLASSES
 from skgrowth._utils.options import is_list

@@ -16,7 +16,7 @@ from skgrowth._optimize.lbfgs import Ending
 from skgrowth._optimize.outliers import outlying_classes
 from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.refinement import refine_quadrature
-from skgrowth._optimize.runs import DUPLICATE, FAILED, PROPER, UNBOUNDED, resume
+from skgrowth._optimize.runs import DUPLICATE, FAILED, PROPER, SMALL_CLASS, UNBOUNDED, resume
 from skgrowth._optimize.search import Search
 from skgrowth._utils.typing import Floats
 
@@ -148,6 +148,9 @@ def _polish_best(search: Search) -> int:
             runs.put([row], polished)
         if runs.proper[row]:
             return row
+    if (runs.status == SMALL_CLASS).any():  # a class has shrunk on the way
+        search.admit_small_classes()
+        return _polish_best(search)
     return search.best_degenerate()
 
 

@@ -6,21 +6,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skgrowth._data.cells import as_cells
 from skgrowth._data.codes import model_variables, refuse_new_codes
+from skgrowth._data.columns import per_outcome
 from skgrowth._data.frames import as_frame, declared_codes, without_codes
+from skgrowth._data.histories import visit_counts
 from skgrowth._data.panel import Panel
-from skgrowth._data.resolve import per_outcome, with_every_column
+from skgrowth._data.resolve import with_every_column
+from skgrowth._data.roles import Roles
 from skgrowth._data.screening import far_times, unseen_waves
 from skgrowth._model.assembly import read_panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
-from skgrowth._utils.typing import Integers, Table
+from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import quoted, warn
 
 
-def read_new_data(model: Model, settings: Mapping[str, Any], X: Table, joint: bool) -> tuple[pd.DataFrame, Panel]:
+def as_model_frame(roles: Roles, settings: Mapping[str, Any], X: Table) -> pd.DataFrame:
     """Where the model names its columns they are found by name, and other columns do not matter."""
-    roles = model.roles
     frame, named = as_frame(X)
     if not (named and roles.named and settings["outcome"] is not None):
         if frame.shape[1] != len(roles.labels) or (named and roles.named and tuple(frame.columns) != roles.labels):
@@ -28,6 +31,12 @@ def read_new_data(model: Model, settings: Mapping[str, Any], X: Table, joint: bo
                 f"X must have the columns that the model was fitted with, in order: {quoted(roles.labels)}."
             )
         frame = frame.set_axis(roles.labels, axis="columns")
+    return frame
+
+
+def read_new_data(model: Model, settings: Mapping[str, Any], X: Table, joint: bool) -> tuple[pd.DataFrame, Panel]:
+    roles = model.roles
+    frame = as_model_frame(roles, settings, X)
     if not joint and roles.later:
         unseen = [label for label in roles.later if label in roles.outcome or label not in frame]
         frame = frame.assign(**dict.fromkeys(unseen, np.nan))
@@ -39,13 +48,15 @@ def read_new_data(model: Model, settings: Mapping[str, Any], X: Table, joint: bo
         for process in model.processes:
             y[owners == process.number] = process.readable(panel.visits.waves(process.waves))
         panel = panel.with_outcomes(y)
-    refuse_new_codes(model_variables(frame, panel, roles, model.specification.families), frame.index, codes, roles)
+    refuse_new_codes(
+        model_variables(frame, panel, roles, model.specification.families), frame.index, codes, roles.ranges
+    )
     for component in model.components:
         component.check_new_data(panel)
     for process in model.repeated:
         if not process.shared:
             warn(far_times(panel.observations.waves(process.waves).times, process.time_range))
-        if isinstance(per_outcome(settings, "outcome", process.name), str):
+        if isinstance(per_outcome(settings, "outcome", process.name), str) and not roles.nested:
             warn(unseen_waves(frame, roles, process.labels[-1]))
     return frame, panel
 
@@ -64,9 +75,18 @@ def simulated(mixture: FittedMixture, frame: pd.DataFrame, rng: np.random.Genera
     for name, endpoint in model.roles.endpoints.items():
         columns |= zip(endpoint.labels, panel.endpoints[name].T, strict=False)
     for process in model.processes:
-        levels, values = process.series.levels, process.distribution.reported(panel.y[:, process.waves]).T
-        if levels:
-            positions = np.nan_to_num(values, nan=-1).astype(int)
-            values = [pd.Categorical.from_codes(each, levels, ordered=True) for each in positions]  # type: ignore[assignment]
-        columns |= zip(process.labels, values, strict=True)
+        series, values = process.series, process.distribution.reported(panel.y[:, process.waves])
+        if series.column:
+            clock = model.roles.clocks[series.start]
+            counts = visit_counts(frame[clock]) if isinstance(clock, str) else np.full(len(frame), values.shape[1])
+            listed = values[np.arange(values.shape[1]) < counts[:, None]]
+            columns[series.column] = as_cells(_as_recorded(listed, series.levels), counts)
+        else:
+            columns |= zip(process.labels, (_as_recorded(each, series.levels) for each in values.T), strict=True)
     return frame.assign(**columns), classes
+
+
+def _as_recorded(values: Floats, levels: tuple[str, ...] | None) -> Any:
+    if not levels:
+        return values
+    return pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), levels, ordered=True)

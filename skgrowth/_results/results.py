@@ -9,13 +9,15 @@ import pandas as pd
 from scipy.special import entr
 from sklearn.utils.validation import check_is_fitted
 
-from skgrowth._data.frames import declared_codes
+from skgrowth._data.frames import as_frame, declared_codes
 from skgrowth._data.panel import Panel
 from skgrowth._data.resolve import untimed
 from skgrowth._data.screening import far_times, named_times
+from skgrowth._data.widths import covering_roles
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameterization import Parameterization
+from skgrowth._model.resizing import resized
 from skgrowth._optimize.class_path import SearchSettings
 from skgrowth._optimize.curvature import Curvature, Errors
 from skgrowth._optimize.solution import Solution
@@ -89,6 +91,14 @@ class FitResults:
     def seed(self, random_state: Any = None) -> int:
         """By default from the estimator's own."""
         return draw_seed(self.settings["random_state"] if random_state is None else random_state)
+
+    def covering(self, X: Table) -> "FitResults":
+        """With as many waves as new data on individual times need, which may be more than any subject had."""
+        if X is None or not self.model.roles.time_columns or (self.remembered and self.remembered[0] is X):
+            return self
+        roles = covering_roles(self.model.roles, self.settings, as_frame(X)[0])
+        mixture = self.mixture if roles is self.model.roles else resized(self.mixture, roles)
+        return self if mixture is self.mixture else replace(self, solution=replace(self.solution, mixture=mixture))
 
     def read(self, X: Table) -> tuple[pd.DataFrame, Panel]:
         return read_new_data(self.model, self.settings, X, joint=True)
@@ -189,13 +199,14 @@ class HasResults(Protocol):
 Fitted: TypeAlias = HasResults | FitResults
 
 
-def results_of(model: Fitted) -> FitResults:
+def results_of(model: Fitted, X: Table = None) -> FitResults:
+    """Given new data, so that they can be read whole."""
     if isinstance(model, FitResults):
-        return model
+        return model.covering(X)
     check_is_fitted(model)
     if not hasattr(model, "fit_results_"):
         raise TypeError(f"Expected a fitted skgrowth model or ClassEnumerator, not {type(model).__name__}.")
-    return model.fit_results_
+    return model.fit_results_.covering(X)
 
 
 def time_grid(times: Any) -> Floats:

@@ -1,10 +1,13 @@
 """A solution as a table of estimates, and as text."""
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.stats import chi2
 
 from skgrowth._model.parameters.parameter import Boundary, Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
@@ -59,6 +62,7 @@ def estimate_table(solution: Solution, errors: Errors | None, alpha: float) -> p
     }
     if errors is not None:
         inferred = errors.table(parameterization.estimates, alpha, support(parameterization), with_df=True)
+        _allow_for_irregular(inferred, parameterization, errors, alpha)
         values = inferred.to_numpy()[:, 1:]
         statuses[np.isnan(values[:, 0]) & (statuses == "free")] = "not identified"
         columns |= dict(zip(list(inferred)[1:], np.where(statuses == "free", values.T, np.nan), strict=True))
@@ -73,7 +77,37 @@ def estimate_table(solution: Solution, errors: Errors | None, alpha: float) -> p
 
 def support(parameterization: Parameterization) -> Support:
     spreads = [p.kind.is_spread for p in parameterization.parameters]
-    return positive(np.array(spreads) & (not parameterization.model.specification.allow_improper))
+    low, high = positive(np.array(spreads) & (not parameterization.model.specification.allow_improper))
+    ends = np.array(np.broadcast_arrays(low, high))
+    for at, parameter in enumerate(parameterization.parameters):
+        if parameter.auxiliary and parameter.auxiliary.reciprocal and parameter.auxiliary.bounds:
+            ends[::-1, at] = parameter.linear(np.array(parameter.auxiliary.bounds))
+    return ends[0], ends[1]
+
+
+def _allow_for_irregular(table: pd.DataFrame, parameterization: Parameterization, errors: Errors, alpha: float) -> None:
+    """Change, in place, the rows for which Wald's test and interval do not hold.
+
+    Near zero the data speak only of a skew's cube, whose z is a third of its own (Chiogna 2005). Unless a class's
+    skews pass that test together, the data leave even their signs open.
+    """
+    together = defaultdict(list)
+    for at, parameter in enumerate(parameterization.parameters):
+        if parameter.auxiliary and parameter.auxiliary.reciprocal:
+            table.loc[at, "p_value"] = np.nan  # it cannot be 0
+        if parameter.kind.cubic_at_zero and parameter.fixed is None:
+            together[parameter.kind, parameter.cells].append(at)
+    for rows in together.values():
+        test = errors.test(partial(_picked_estimates, parameterization, rows))
+        p_value = chi2.sf(test["statistic"] / 9, test["df"])
+        table.loc[rows, "p_value"] = np.maximum(table.loc[rows, "p_value"], p_value)
+        if p_value > alpha:
+            reach = table.loc[rows, ["lower", "upper"]].abs().max(axis=1)
+            table.loc[rows, "lower"], table.loc[rows, "upper"] = -reach, reach
+
+
+def _picked_estimates(parameterization: Parameterization, rows: list[int], internal: Floats) -> Floats:
+    return parameterization.estimates(internal)[rows]
 
 
 def diagnostics_table(posteriors: Floats, weights: Floats, shares: Floats) -> pd.DataFrame:
@@ -168,4 +202,6 @@ def errors_text(table: pd.DataFrame, kind: str, alpha: float) -> str:
 
 
 def p_text(p_value: float) -> str:
+    if np.isnan(p_value):
+        return ""
     return "<0.001" if p_value < 0.001 else f"{p_value:.3f}"

@@ -73,8 +73,11 @@ def subject_weight(panel: Panel, weight_type: str | None) -> float:
 def digest(panel: Panel) -> bytes:
     """Saved models hold it, so a change to it is a change of format."""
     summary = hashlib.sha256()
-    for part in panel.parts():
-        arrays = part.y, part.times, part.growth, part.membership, part.varying, part.group, part.sizes
+    for part in [panel] if panel.nested else panel.parts():
+        if panel.nested:
+            arrays: Any = part.visits.counts.astype(float), *part.visits.cells, part.growth, part.membership, part.group
+        else:
+            arrays = part.y, part.times, part.growth, part.membership, part.varying, part.group, part.sizes
         for values in (*arrays, *part.endpoints.values()):
             summary.update(b"" if values is None else np.where(np.isnan(values), np.inf, values).tobytes())
     return summary.digest()

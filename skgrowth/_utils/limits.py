@@ -3,6 +3,7 @@
 MOST_CLASSES = 100
 MOST_WAVES = 10_000
 MOST_CELLS = 250_000_000  # in the columns that to_wide spreads over the waves: 2 GB
+MOST_PADDED_CELLS = 25_000_000  # of those, if nearly all are empty
 MOST_PARAMETERS = 3_000  # before any is tied or fixed; the optimiser keeps several matrices of this order
 MOST_DENSE_WAVES = 100  # where the work grows with their square or cube
 MOST_RANDOM_EFFECTS = 40

@@ -150,6 +150,7 @@ class Family(Recipe, ABC):
 
     normal_given_scale: ClassVar[bool] = False  # so that all that needs a Gaussian outcome works with it
     skewed: ClassVar[bool] = False  # its growth factors are
+    heavy_tails: ClassVar[bool] = False
     takes_levels: ClassVar[bool] = False  # the outcome may be an ordered categorical
     needs: ClassVar[str] = "numbers"  # its values, in words
 

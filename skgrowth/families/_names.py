@@ -31,7 +31,7 @@ def as_families(family: Any) -> Any:
         return family
     if not isinstance(family, str) or family not in NAMED:
         raise ValueError(
-            f"family must be one of {quoted(NAMED)}, or an object from skgrowth.families such as "
+            f"family must be one of {quoted(NAMED, 20)}, or an object from skgrowth.families such as "
             f"CensoredNormal(0, 30) or Binomial(10), but is {family!r}."
         )
     return NAMED[family]

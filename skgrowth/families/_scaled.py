@@ -15,6 +15,7 @@ class ScaleMixture(Family):
     """Given the subject's scale, the outcome is Gaussian."""
 
     normal_given_scale: ClassVar[bool] = True
+    heavy_tails: ClassVar[bool] = True
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _Scaled(outcome)

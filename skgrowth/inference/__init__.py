@@ -26,6 +26,7 @@ from skgrowth.inference._residuals import (
     residuals,
     subject_influence,
 )
+from skgrowth.inference._risk_accuracy import risk_accuracy, risk_scorer
 from skgrowth.inference._survival import event_risk, hazard_ratios, survival_curves
 from skgrowth.inference._three_step import ThreeStep, distal_outcome, membership_predictors
 
@@ -67,6 +68,8 @@ __all__ = [
     "residual_moments",
     "residual_summary",
     "residuals",
+    "risk_accuracy",
+    "risk_scorer",
     "sample_size",
     "simple_trajectories",
     "split_half",

@@ -26,7 +26,7 @@ def classification_table(model: Fitted, X: Table) -> pd.DataFrame:
     ----------
     Nagin, D. S. (2005). Group-Based Modeling of Development. Harvard University Press.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     panel = fit.subjects(X)[1]
     posteriors = fit.mixture.evaluate(panel)[1]
     assigned = np.eye(fit.n_classes)[posteriors.argmax(axis=1)].T * (panel.weights * panel.informative())
@@ -59,13 +59,13 @@ def describe_classes(model: Fitted, X: Table, columns: Any) -> pd.DataFrame:
     distal_outcome : Compare the classes on a later outcome, in three steps.
     membership_predictors : Predict the classes from other variables, in three steps.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     return class_descriptions(fit, X, measurements(fit, X, columns, "columns"))
 
 
 def class_descriptions(model: Fitted, X: Table, columns: dict[str, pd.Series]) -> pd.DataFrame:
     """The table of `describe_classes`, for columns that have been read."""
-    fit = results_of(model)
+    fit = results_of(model, X)
     panel = fit.subjects(X)[1]
     posteriors = fit.mixture.evaluate(panel)[1]
     weights = np.column_stack([posteriors, np.ones(len(panel))]) * (panel.weights * panel.informative())[:, None]
@@ -114,7 +114,7 @@ def joint_classes(
     Nagin, D. S. and Tremblay, R. E. (2001). Analyzing developmental trajectories of distinct but related behaviors: a
     group-based method. Psychological Methods, 6.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     roles, sides = fit.model.roles, fit.parameterization.specification.sides
     if not sides:
         raise ValueError("The outcomes share their classes. For a set each, pass n_components={outcome: number}.")

@@ -112,7 +112,7 @@ def forecast(
     class_curves : Each class's mean curve, with a confidence band.
     event_risk : Each subject's chance of the event within a horizon.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     check_scalar(alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
     frame, panel = fit.history(X)
     process = fit.model.process(outcome)

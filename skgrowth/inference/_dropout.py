@@ -46,7 +46,7 @@ def dropout_sensitivity(model: TrajectoryMixture, X: Table, *, errors: str = "ro
     """
     fit = results_of(model)
     estimator = chosen_estimator(model)
-    settings = estimator.get_params()
+    settings = estimator.get_params(deep=False)
     if "dropout" not in settings:
         raise TypeError("Dropout can be modelled by a GBTMRegressor or an LGMMClassifier.")
     if fit.n_classes == 1:

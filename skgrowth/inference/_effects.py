@@ -176,7 +176,7 @@ def explained_variance(model: Fitted, X: Table) -> pd.DataFrame:
     --------
     standardised_estimates : The estimates in units of standard deviations.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     mixture, panel = fit.mixture, fit.subjects(X)[1]
     origin = np.nan_to_num(mixture.means().mean(axis=0))
 
@@ -227,7 +227,7 @@ def standardised_estimates(
     effect_sizes : Change over time as Cohen's d.
     explained_variance : The share of each wave's variance that is explained.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     mixture, panel = fit.mixture, fit.subjects(X)[1]
     panel = panel.take(panel.informative())
     cells = []

@@ -50,7 +50,7 @@ def cluster_errors(model: Fitted, X: Table, groups: Any) -> Errors:
     Cameron, A. C. and Miller, D. L. (2015). A practitioner's guide to cluster-robust inference. Journal of Human
     Resources, 50.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     observed = curvature_of(fit).observed
     panel, clusters = _clustered(fit, X, groups)
     count = int(clusters.max()) + 1
@@ -99,7 +99,7 @@ def bootstrap_errors(
     ----------
     Efron, B. and Tibshirani, R. J. (1993). An Introduction to the Bootstrap. Chapman & Hall.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     robust = fit.errors("robust")
     check_scalar(n_bootstrap, "n_bootstrap", Integral, min_val=2)
     panel, clusters = (counted_rows(fit, X), None) if groups is None else _clustered(fit, X, groups)

@@ -12,9 +12,8 @@ from sklearn.base import clone
 from sklearn.utils import check_scalar
 
 from skgrowth._data.codes import refuse_codes_in
-from skgrowth._data.columns import select
+from skgrowth._data.columns import per_outcome, select
 from skgrowth._data.frames import as_frame, read_table
-from skgrowth._data.resolve import per_outcome
 from skgrowth._data.roles import Roles, columns_of
 from skgrowth._data.values import Covariate, number_block
 from skgrowth._estimators.base import TrajectoryMixture, model_settings, refuse_lost_weights
@@ -115,7 +114,8 @@ def _refuse_other_than_a_model(estimator: TrajectoryMixture, function: str) -> N
 
 def _covariates(frame: pd.DataFrame, roles: Roles, auxiliary: list[str]) -> list[Covariate]:
     """The single columns to fill: the time-varying and auxiliary ones, then the subjects' covariates."""
-    varying = [label for columns in roles.varying_columns for label in columns if frame[label].nunique() > 1]
+    by_wave = [] if roles.nested else [label for columns in roles.varying_columns for label in columns]
+    varying = [label for label in by_wave if frame[label].nunique() > 1]
     further = [*varying, *(label for label in auxiliary if label not in roles.used)]
     found = {label: Covariate.learn(label, frame[label]) for label in further}
     found |= columns_of([*roles.growth, *roles.membership, *roles.endpoint_covariates, *filter(None, [roles.group])])
@@ -136,8 +136,11 @@ def _predictors(frame: pd.DataFrame, roles: Roles, settings: Mapping[str, Any]) 
         if per_outcome(settings, "family", series.name) not in (None, Gaussian()):
             own, seen = y[:, series.waves], panel.observed[:, series.waves]
             own[seen] = special.ndtri((stats.rankdata(own[seen]) - 0.5) / seen.sum())
-    others = dict.fromkeys([*roles.time_columns, *roles.endpoint_labels])
-    values = np.hstack([y, number_block(frame, list(others))])
+    clocks = [roles.clocks.index(label) for label in roles.distinct_time_columns]
+    times = panel.times[:, np.flatnonzero(np.isnan(roles.shared_times)) if roles.nested else clocks]
+    values = np.hstack(
+        [y, np.broadcast_to(times, (len(y), times.shape[1])), number_block(frame, roles.endpoint_labels)]
+    )
     # A visit that few subjects made has too few values for its own regression.
     return values[:, (~np.isnan(values)).sum(axis=0) >= min(3 * values.shape[1], len(values) / 2)]
 

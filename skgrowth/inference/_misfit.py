@@ -39,7 +39,7 @@ def residual_moments(model: Fitted, X: Table) -> pd.DataFrame:
     modification_indices : Which fixed parameter would help most if freed.
     moment_check : Observed and implied skewness and kurtosis.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     roles, scaling, rows = fit.model.roles, fit.model.scaling, {}
     for group, reference in enumerate(saturated_references(fit.model, fit.subjects(X)[1])):
         suffix = f"{{{roles.groups[group]}}}" if roles.group else ""

@@ -44,7 +44,7 @@ def split_half(
     --------
     bootstrap_stability : Whether a fresh search on resamples finds the same classes.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     check_scalar(n_splits, "n_splits", Integral, min_val=1)
     panel = counted_rows(fit, X)
     panel = panel if fit.weight_type == "sampling" else panel.repeated()
@@ -89,7 +89,7 @@ def bootstrap_stability(
     ----------
     Hennig, C. (2007). Cluster-wise assessment of cluster stability. Computational Statistics & Data Analysis, 52.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     check_scalar(n_bootstrap, "n_bootstrap", Integral, min_val=1)
     panel = counted_rows(fit, X)
     draws = bootstrap_fits(fit, panel, n_bootstrap, random_state, n_jobs, search=True)

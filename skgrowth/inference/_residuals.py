@@ -32,7 +32,7 @@ def residuals(model: Fitted, X: Table) -> pd.DataFrame:
     subject_influence : Each subject's distance and pull on the estimates.
     skgrowth.plots.ResidualDisplay : Draw the residuals.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     frame, panel = fit.subjects(X)
     return residual_table(fit.mixture, panel, frame.index)
 
@@ -77,7 +77,7 @@ def residual_summary(model: Fitted, X: Table) -> pd.DataFrame:
     residuals : The residual of every observation.
     moment_check : Observed and implied skewness and kurtosis.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     mixture, panel = fit.mixture, fit.subjects(X)[1]
 
     def sums(part: Panel) -> list[Floats]:
@@ -115,7 +115,7 @@ def subject_influence(model: Fitted, X: Table) -> pd.DataFrame:
     ----------
     Cook, R. D. and Weisberg, S. (1982). Residuals and Influence in Regression. Chapman & Hall.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     frame, panel = fit.subjects(X)
     return pd.concat([_influence(fit, part) for part in panel.parts()]).set_axis(frame.index)
 
@@ -165,7 +165,7 @@ def outlying_subjects(model: Fitted, X: Table) -> pd.DataFrame:
     --------
     subject_influence : Each subject's distance and pull on the estimates.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     frame, panel = fit.subjects(X)
     outlying, assigned = list(fit.solution.outlying), fit.mixture.evaluate(panel)[1].argmax(axis=1)
     rows = np.flatnonzero(np.isin(assigned, outlying) & (panel.n_visits > 0))
@@ -198,7 +198,7 @@ def moment_check(model: Fitted, X: Table) -> pd.DataFrame:
     residual_summary : Residuals by class and wave.
     residual_moments : Observed and implied means and covariances.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     mixture, panel = fit.mixture, fit.subjects(X)[1]
     centres = np.nan_to_num(panel.wave_means(panel.observations.y))
 

@@ -165,21 +165,22 @@ def event_risk(
     Proust-Lima, C., Séne, M., Taylor, J. M. G. and Jacqmin-Gadda, H. (2014). Joint latent class models for longitudinal
     and time-to-event data: a review. Statistical Methods in Medical Research, 23.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     event = event_of(fit)
     check_scalar(horizon, "horizon", Real, min_val=0, max_val=np.inf, include_boundaries="neither")
     frame, panel = fit.history(X)
-    times = np.where(panel.observed, panel.times, -np.inf)
-    times[:, fit.model.repeated[-1].waves.stop :] = -np.inf  # a mediator has no time
+    visits = panel.visits
+    timed = ~np.isnan(visits.y) & (visits.wave < fit.model.repeated[-1].waves.stop)  # a mediator has no time
+    times = np.where(timed, visits.times, 0)
     if at is None:
-        now = times.max(axis=1, initial=0)
+        now = np.maximum(visits.subject_lasts(times, times), 0)
     elif isinstance(at, Real):
         now = np.full(len(panel), at, float)
     else:
         now = only(variables(X, at, "at"), "at").to_numpy(float)
     if not (now >= 0).all():
         raise ValueError(f"at must be a time from 0 on for every subject, but holds {now[~(now >= 0)][0]:g}.")
-    panel = panel.with_grids(y=np.where(times <= now[:, None], panel.y, np.nan))
+    panel = panel.with_outcomes(np.where(times <= now[visits.subject], visits.y, np.nan))
     covariates, ends = subject_terms(frame, event.endpoint.covariates), np.column_stack([now, now + horizon])
 
     def risks(internal: Floats) -> Floats:

@@ -96,7 +96,7 @@ def distal_outcome(
     Bakk, Z. and Vermunt, J. K. (2016). Robustness of stepwise latent class modeling with continuous distal outcomes.
     Structural Equation Modeling, 23.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     subjects = _Subjects(fit, X, method)
     column = only(measurements(fit, X, outcome, "outcome"), "outcome")
     _refuse_waves(fit, [str(column.name)], "outcome")
@@ -155,7 +155,7 @@ def membership_predictors(
     Bolck, A., Croon, M. and Hagenaars, J. (2004). Estimating latent structure models with categorical variables:
     one-step versus three-step estimators. Political Analysis, 12.
     """
-    fit = results_of(model)
+    fit = results_of(model, X)
     subjects = _Subjects(fit, X, method)
     reference = reference_class(reference, fit.n_classes)
     columns = measurements(fit, X, predictors, "predictors")

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
+from skgrowth._data.values import OrderedCategoriesError
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
@@ -47,7 +48,8 @@ class Candidates(Protocol):
 
 class Automatic:
     def __init__(self, estimator: TrajectoryMixture, read: Reader) -> None:
-        self.stated, self.training = estimator, read(estimator)
+        self.given, self.training = _read_as_it_is(estimator, read)
+        self.stated = estimator = clone(estimator).set_params(**self.given)
         self.recording = Recording.of(self.training.model, self.training.merged)
         self.space = Space(estimator.get_params(deep=False), self.training, self.recording)
         self.restricted = None in self.space.first
@@ -57,7 +59,7 @@ class Automatic:
         return repr(self.space.first)
 
     def params(self, key: Point) -> dict[str, Any]:
-        return self.space.settings(key)
+        return self.given | self.space.settings(key)
 
     def repeats(self, entry: Entry) -> bool:
         return entry.trial.n_classes == 1 and bool(entry.key.by_class)
@@ -74,10 +76,10 @@ class Automatic:
 
 class Listed:
     def __init__(self, estimator: TrajectoryMixture, candidates: Any, read: Reader) -> None:
-        """A grid may hold combinations that are impossible, and they are left out. In a list, that is an error."""
+        """A grid's impossible combinations are left out, as long as each of its values is fitted in another."""
         is_grid = isinstance(candidates, Mapping)
         self.found: list[tuple[dict[str, Any], TrajectoryMixture, Training]] = []
-        refusal = ValueError("candidates is empty.")
+        refusals = []
         for each in ParameterGrid(dict(candidates)) if is_grid else candidates:
             candidate = clone(estimator).set_params(**each) if isinstance(each, Mapping) else each
             params = dict(each) if isinstance(each, Mapping) else _given(each)
@@ -87,11 +89,15 @@ class Listed:
             try:
                 self.found.append((params, candidate, read(candidate)))
             except ValueError as error:
-                refusal = ValueError(f"The candidate {as_code(params)} cannot be fitted. {error}")
-                if not is_grid:
-                    raise refusal from error
+                refusals.append((params, f"The candidate {as_code(params)} cannot be fitted. {error}"))
+        fitted = {(name, repr(value)) for params, *_ in self.found for name, value in params.items()}
+        for params, refusal in refusals:
+            if not (
+                is_grid and self.found and fitted.issuperset((name, repr(value)) for name, value in params.items())
+            ):
+                raise ValueError(refusal)
         if not self.found:
-            raise refusal
+            raise ValueError("candidates is empty.")
         self.training, self.restricted = self.found[0][2], True
         self.recording = Recording.of(self.training.model, self.training.merged)
         for params, _, training in self.found:
@@ -120,6 +126,16 @@ class Listed:
         return board
 
 
+def _read_as_it_is(estimator: TrajectoryMixture, read: Reader) -> tuple[dict[str, Any], Training]:
+    """With the family that ordered categories need, unless the user set one."""
+    try:
+        return {}, read(estimator)
+    except OrderedCategoriesError:
+        if estimator.get_params().get("family") != DEFAULTS["family"]:
+            raise
+    return {"family": "ordinal"}, read(clone(estimator).set_params(family="ordinal"))
+
+
 def _given(estimator: TrajectoryMixture) -> dict[str, Any]:
     """Its parameters that are not at their defaults, with those that its class implies."""
     values = {**estimator.get_params(deep=False), **estimator._implied}
@@ -133,6 +149,6 @@ def _require_comparable(first: Training, other: Training, params: dict[str, Any]
     same = same and set(first.model.other_outcomes) == set(other.model.other_outcomes)
     if not (same and np.allclose(first.summary.fingerprint, other.summary.fingerprint)):
         raise ValueError(
-            f"The candidate {as_code(params)} describes other outcomes or subjects than the first does, so their "
-            "likelihoods cannot be compared."
+            f"The candidate {as_code(params)} describes other outcomes or subjects than the first does (an event "
+            "and dropout count as outcomes), so their likelihoods cannot be compared."
         )

@@ -180,7 +180,8 @@ class ClassEnumerator(Selector):
         ----------
         X : DataFrame or array of shape (n_subjects, n_columns)
         y : array of shape (n_subjects,), optional
-            Handed to the fitted estimators. It changes neither the classes nor the choice.
+            Handed to the fitted estimators. It changes neither the classes nor the choice. As the aim is then to
+            predict, the rivals and the tests that the choice does not use are skipped, unless ``n_bootstrap`` is set.
         sample_weight : array of shape (n_subjects,), optional
             The estimator's ``weight_type`` must say what kind.
         groups : array of shape (n_subjects,), optional
@@ -190,10 +191,18 @@ class ClassEnumerator(Selector):
         -------
         self
         """
+        return self._fit(X, y, sample_weight, groups, to_predict=y is not None)
+
+    def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Floats:
+        """Fit, then transform X with the chosen model. y is ignored, and only tests that the choice uses are run."""
+        return self._fit(X, None, sample_weight, groups, to_predict=True).transform(X)
+
+    def _fit(self, X: Table, y: Any, sample_weight: Any, groups: Any, *, to_predict: bool) -> Self:
         counts = self._checked_counts()
         training = self._read_training(self.estimator, X, sample_weight, counts[-1])
         target = None if y is None else self.estimator._read_target(y, X, training.frame)
-        n_draws = self._n_draws(training)
+        unused = to_predict and self.n_bootstrap == "auto" and self.criterion != "blrt"
+        n_draws = 0 if unused else self._n_draws(training)
         checkpoints, seed = self._checkpoints(training)
         cv = 5 if self.cv is None and self.criterion == "cv" else self.cv
         if cv is None and groups is not None:
@@ -226,7 +235,8 @@ class ClassEnumerator(Selector):
             scores = _cross_validate(training, parameterizations, folds, seed, checkpoints, bar.update)
 
         self.estimators_ = {k: estimators[k] for k in counts}
-        rows = [_table.row(fits[k], fits.get(k - 1), tests.get(k), training, self.min_class_share) for k in counts]
+        for_vlmr = None if to_predict else training
+        rows = [_table.row(fits[k], fits.get(k - 1), tests.get(k), for_vlmr, self.min_class_share) for k in counts]
         self.results_ = results = pd.DataFrame(rows, index=pd.Index(counts, name="n_components"))
         if folds:
             results.insert(
@@ -238,12 +248,8 @@ class ClassEnumerator(Selector):
             names = names.reindex(counts, fill_value="")
             results.insert(results.columns.get_loc("blrt_draws") + 1, "blrt_rival", names)
         self._choose(training, fits)
-        self._judge(rivals.against(self.n_components_) if self.rivals else None)
+        self._judge(rivals.against(self.n_components_) if self.rivals and not to_predict else None)
         return self
-
-    def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Floats:
-        """Fit, then transform X with the chosen model. y is ignored."""
-        return self.fit(X, sample_weight=sample_weight, groups=groups).transform(X)
 
     def __str__(self) -> str:
         if not hasattr(self, "results_"):

@@ -12,6 +12,7 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 
+from skgrowth._data.cells import holds_lists
 from skgrowth._data.frames import as_pandas
 from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import aligned
@@ -158,11 +159,13 @@ def _with_declared_levels(fit: FitResults, frame: pd.DataFrame) -> pd.DataFrame:
     ordinal = [each for each in fit.model.processes if each.distribution.levels is not None and not each.series.levels]
     dtypes: dict[str, Any] = {label: "category" for label, column in covariates.items() if column.levels}
     for covariate, labels in zip(roles.varying, roles.varying_columns, strict=True):
-        if covariate.levels and set(labels) <= set(frame.columns):
+        if covariate.levels and not roles.nested and set(labels) <= set(frame.columns):
             dtypes |= dict.fromkeys(labels, pd.CategoricalDtype(frame[list(labels)].stack().dropna().unique()))
     for process in ordinal:
         dtypes |= dict.fromkeys(process.labels, pd.CategoricalDtype(process.distribution.levels, ordered=True))
-    return frame.astype({label: dtype for label, dtype in dtypes.items() if label in frame})
+    return frame.astype(
+        {label: each for label, each in dtypes.items() if label in frame and not holds_lists(frame[label])}
+    )
 
 
 def _fit(estimator: BaseEstimator, X: Table, rows: Integers, weight_key: str, sample_weight: Any) -> BaseEstimator:

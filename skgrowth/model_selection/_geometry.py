@@ -12,8 +12,9 @@ from skgrowth._optimize.search import Search
 from skgrowth._optimize.spikes import MOST_WAVES
 from skgrowth._utils.typing import Booleans, Floats
 
-NO_PEAK, ONE_WAVE = "a class has no peak of its own", "two classes differ at one wave only"
+NO_PEAK, ONE_WAVE = "a class has no peak of its own", "a small class differs at one wave only"
 LEAST_WITHOUT_A_WAVE = 1.5  # in SDs
+OUTLYING = 0.15  # a larger share of the subjects are no outliers
 FEWEST_WAVES = 4  # with fewer, one wave may well carry a change
 STEP = 1e-4  # in a linear predictor, for the slope of a mean
 
@@ -68,8 +69,10 @@ class Geometry(NamedTuple):
         pairs, (whole, without_a_wave) = np.triu_indices(len(self.shares), 1), self.squared_distances()
         if not self.has_two_peaks(whole)[pairs].all():
             return NO_PEAK
-        by_one_wave = self.means.shape[-1] >= FEWEST_WAVES and without_a_wave[pairs].min() < LEAST_WITHOUT_A_WAVE**2
-        return ONE_WAVE if by_one_wave else ""
+        by_one_wave = (without_a_wave < LEAST_WITHOUT_A_WAVE**2) & (
+            np.minimum.outer(self.shares, self.shares) < OUTLYING
+        )
+        return ONE_WAVE if self.means.shape[-1] >= FEWEST_WAVES and by_one_wave[pairs].any() else ""
 
     def line(self) -> tuple[float, bool]:
         """The share of the classes' differences along Fisher's first discriminant, and whether there is a gap on it."""

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
-from skgrowth._estimators.parameters import Classes
+from skgrowth._estimators.parameters import DEFAULTS, Classes
 from skgrowth._estimators.training import Training
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.checkpoints import CheckpointStore
@@ -35,7 +35,7 @@ LEAST_SHARE, FEWEST_SUBJECTS, MOST_SHARE = 0.025, 5, 0.1
 WORK_FOR_A_THREAD = 5000  # in units of KernelPlan.cost. With less, the fits would mostly wait for the GIL.
 
 _SETTINGS = instance("a dict of parameters", Mapping)
-_ESTIMATOR = instance("an estimator with classes", Classes)
+_ESTIMATOR = instance("a GBTMRegressor, LGMMClassifier or UnstructuredMixture", Classes)
 
 
 class SpecificationSearch(Selector):
@@ -55,12 +55,13 @@ class SpecificationSearch(Selector):
     candidates : "auto", list or dict, default="auto"
         "auto" varies those of ``degree``, ``random_effects``, ``wave_specific``, ``residual_correlation``, ``family``
         and ``class_specific`` that are at their defaults, one change at a time, while the BIC improves. A list holds
-        dicts of parameters to set on the estimator, or whole estimators. A dict is a grid, from each parameter to a
-        list of its values. All of a list or a grid are fitted, with every number of classes.
+        dicts of parameters to set on the estimator, or whole estimators that name their own columns. A dict is a grid,
+        from each parameter to a list of its values. All of a list or a grid are fitted, with every number of classes,
+        except a grid's impossible combinations.
     distinct : bool, default=True
-        Pass over a fit in which two classes make one peak together, or differ at a single wave only. No data can tell
-        such classes from one population that is not normal. This applies to continuous families, unless an event or
-        dropout is modelled.
+        Pass over a fit in which two classes make one peak together, or a small one differs at one wave only. No data
+        can tell such classes from one population that is not normal. This applies to continuous families, unless an
+        event or dropout is modelled.
     min_class_share : "auto" or float, default="auto"
         No class may be smaller. "auto" is 2.5% and at least five subjects, or a tenth of a sample of under 50.
     random_state : int, RandomState or Generator, optional
@@ -165,8 +166,11 @@ class SpecificationSearch(Selector):
         self
         """
         counts = self._checked_counts()
-        read = partial(self._read_training, X=X, sample_weight=sample_weight, most_classes=counts[-1])
         automatic = isinstance(self.candidates, str)
+        heavy_tails = automatic and getattr(self.estimator, "family", None) == DEFAULTS["family"]
+        read = partial(
+            self._read_training, X=X, sample_weight=sample_weight, most_classes=counts[-1], heavy_tails=heavy_tails
+        )
         source: Candidates = (
             Automatic(self.estimator, read) if automatic else Listed(self.estimator, self.candidates, read)
         )
@@ -198,6 +202,7 @@ class SpecificationSearch(Selector):
             fits = {trial.n_classes: self.fit_results_}
             fewer += Rivals(model_settings(estimator), training, fits, seed).against(trial.n_classes).rivals
         self._judge(Contest(trial.bic, sorted(fewer, key=lambda rival: rival.trial.bic)))
+        self.verdict_ = " ".join([self.verdict_, *_search_table.about_the_passed_over(self.results_)])
         self._caution(training, trial, counts)
         return self
 
@@ -246,12 +251,7 @@ class SpecificationSearch(Selector):
     def _caution(self, training: Training, trial: Trial, counts: list[int]) -> None:
         urgent = _choice.about_the_range(trial.n_classes, counts, trial.passed_over)
         own = [caution.text for caution in _choice.row_cautions(self.fit_results_, None)]
-        self.cautions_ = [
-            *map(str, training.warnings),
-            *urgent,
-            *own,
-            *_search_table.about_the_passed_over(self.results_),
-        ]
+        self.cautions_ = [*map(str, training.warnings), *urgent, *own]
         warn([*training.warnings, *map(SolutionWarning, urgent)])
         # A boundary is no slip of the user's here, so it is listed and not warned of.
         serious = [each for each in self.fit_results_.cautions if each.category is not SolutionWarning]

@@ -85,6 +85,14 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         """The chosen model's ``predict_proba``."""
         return self._best().predict_proba(X)
 
+    def predict_log_proba(self, X: Table) -> Floats:
+        """The chosen model's ``predict_log_proba``."""
+        return self._best().predict_log_proba(X)
+
+    def fit_predict(self, X: Table, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Fit, then predict X with the chosen model."""
+        return self.fit(X, y, **fit_params).predict(X)
+
     def predict_class(self, X: Table) -> Integers:
         """The chosen model's ``predict_class``."""
         return self._best().predict_class(X)
@@ -145,7 +153,15 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         count_classes(max(counts))
         return sorted(set(map(int, counts))) if is_list(self.n_components) else list(range(1, counts[0] + 1))
 
-    def _read_training(self, estimator: TrajectoryMixture, X: Table, sample_weight: Any, most_classes: int) -> Training:
+    def _read_training(
+        self,
+        estimator: TrajectoryMixture,
+        X: Table,
+        sample_weight: Any,
+        most_classes: int,
+        *,
+        heavy_tails: bool = False,
+    ) -> Training:
         """The data, read once for all the fits. Refuses an estimator that is tied to one number of classes."""
         parameters = model_settings(estimator)
         if isinstance(parameters["n_components"], Mapping):
@@ -160,7 +176,13 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
                     f"The estimator lists a {name} for each class, which has no meaning at another number."
                 )
         n_jobs = parameters["n_jobs"] if self.n_jobs is None else self.n_jobs
-        training = Training.read({**parameters, "n_components": most_classes, "n_jobs": n_jobs}, X, sample_weight, None)
+        training = Training.read(
+            {**parameters, "n_components": most_classes, "n_jobs": n_jobs},
+            X,
+            sample_weight,
+            None,
+            heavy_tails=heavy_tails,
+        )
         if training.specification.fixed_by_class:
             raise ValueError(
                 f"The estimator fixes {quoted(training.specification.fixed_by_class)}, which has no meaning at another "
@@ -192,5 +214,9 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
 
     def _judge(self, contest: Contest | None) -> None:
         """Say how the chosen classes fare against the rivals, if any were looked for."""
-        verdict = _verdict.UNJUDGED if contest is None else _verdict.judge(self.fit_results_, contest)
+        verdict = (
+            _verdict.UNJUDGED
+            if contest is None
+            else _verdict.judge(self.fit_results_, contest, alone=len(self._checked_counts()) == 1)
+        )
         self.rivals_, self.supported_, self.continuum_, self.verdict_ = verdict

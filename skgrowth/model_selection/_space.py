@@ -15,8 +15,9 @@ MOST_VARIANCES = 15  # waves that may each have their own
 SHORT_SCALE = 11  # levels
 LINKS = LatentProcess(), LatentProcess(knots=3), LatentProcess(knots=9)
 BY_CLASS = (), ("residual_variances",), ("factor_scale",), ("factor_scale", "residual_variances")
-#: Families that are tried only once their more general relative leads.
-RELATIVES: dict[Any, tuple[Any, ...]] = {"negative_binomial": ("poisson", "zip"), LINKS[0]: LINKS[1:]}
+NORMAL = "gaussian", "student_t", "skew_t"  # the outcomes that have one of these all have the same
+#: Families that are tried only once a relative leads.
+RELATIVES = ("negative_binomial", "zip", "poisson"), LINKS
 
 
 class Point(NamedTuple):
@@ -26,7 +27,7 @@ class Point(NamedTuple):
     n_random: int | None  # of the leading growth factors
     by_wave: bool | None
     serial: str | None  # empty for none
-    family: Any
+    family: tuple[Any, ...] | None  # for each outcome
     by_class: tuple[str, ...] | None
 
 
@@ -38,18 +39,20 @@ class Space:
         def free(*names: str) -> bool:
             return all(name in parameters and repr(parameters[name]) == repr(DEFAULTS[name]) for name in names)
 
-        self.own_family = processes[0].family
+        self.own_families = tuple(process.family for process in processes)
+        self.outcomes = [process.name for process in processes]
         self.n_waves = min(len(process.labels) for process in processes)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
-        self.families = _families(training, recording) if free("family") else [None]
+        self.families = list(map(suitable_families, recording.scales))
+        family = tuple(each[0] for each in self.families) if free("family") else None
         degree = min(2, self.n_waves - 1) if free("degree", "basis") else None
         self.first = self._allowed(
             Point(
                 degree,
                 2 if free("random_effects") else None,
-                False if free("wave_specific") else None,
+                False if free("wave_specific") and not processes[0].free else None,
                 "" if free("residual_correlation") else None,
-                self.families[0],
+                family,
                 () if free("class_specific") else None,
             )
         )
@@ -58,13 +61,13 @@ class Space:
         self.plainest = self.first._replace(
             degree=degree and 1,
             n_random=self.first.n_random and len(training.model.factors.random),
-            family=self.families[0] and "gaussian",
+            family=family and ("gaussian",) * len(family),
         )
 
     def settings(self, point: Point) -> dict[str, Any]:
         """The estimator's parameters that make it."""
         values = {
-            "family": dict(point.family) if isinstance(point.family, ByOutcome) else point.family,
+            "family": point.family and self._as_parameter(point.family),
             "degree": point.degree,
             "random_effects": None if point.n_random is None else list(self.factors[: point.n_random]),
             "wave_specific": ["residual_variances"] if point.by_wave else None,
@@ -84,8 +87,7 @@ class Space:
         value = getattr(point, aspect)
         options: Any = {"by_wave": (False, True), "serial": ("", "ar1", "ou"), "by_class": BY_CLASS}.get(aspect)
         if aspect == "family":
-            related = (each for key, others in RELATIVES.items() if value in (key, *others) for each in others)
-            options = [*self.families, *related]
+            options = self._other_families(value)
         elif aspect == "degree":
             options = [each for each in (value - 1, value + 1, value + 2) if 1 <= each < len(POWER_NAMES)]
         elif aspect == "n_random":
@@ -93,14 +95,26 @@ class Space:
         for option in options:
             changed = point._replace(**{aspect: option})
             needs_a_power = aspect == "n_random" and point.degree is not None and option > point.degree + 1
-            yield changed._replace(degree=option - 1) if needs_a_power else changed
+            changed = changed._replace(degree=option - 1) if needs_a_power else changed
+            if point.serial and point.n_random is not None and not self._allowed(changed).serial and aspect == "family":
+                changed = changed._replace(n_random=max(point.n_random, 2))  # these take over from the serial process
+            yield changed
         if aspect == "serial" and point.n_random:  # each can stand in for the other
             yield from (point._replace(serial=each, n_random=point.n_random - 1) for each in options[1:] if not value)
 
+    def _other_families(self, families: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+        """With another for one outcome."""
+        for at, (own, suitable) in enumerate(zip(families, self.families, strict=True)):
+            for other in [*suitable, *(each for related in RELATIVES if own in related for each in related)]:
+                changed = (*families[:at], other, *families[at + 1 :])
+                yield tuple(other if other in NORMAL and each in NORMAL else each for each in changed)
+
+    def _as_parameter(self, families: tuple[Any, ...]) -> Any:
+        return families[0] if len(set(families)) == 1 else dict(zip(self.outcomes, families, strict=True))
+
     def _allowed(self, point: Point) -> Point:
         """Without what its family or its number of waves rules out."""
-        families = as_families(self.own_family if point.family is None else point.family)
-        families = list(families.values()) if isinstance(families, Mapping) else [families]
+        families = [as_families(each) for each in point.family or self.own_families]
         linked = len(families) == 1 and isinstance(families[0], LatentProcess)
         normal = linked or all(each.normal_given_scale for each in families)
         exact = all(each.normal_given_scale or isinstance(each, LatentProcess) for each in families)
@@ -120,36 +134,20 @@ class Space:
         )
 
 
-class ByOutcome(dict[str, Any]):
-    """A family for each outcome, which can be part of a `Point`."""
-
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(tuple(self.items()))
-
-
 def common_factors(training: Training) -> tuple[str, ...]:
     first, *others = training.model.repeated
     return tuple(name for name in first.names if name != "initial" and all(name in each.names for each in others))
 
 
-def _families(training: Training, recording: Recording) -> list[Any]:
-    """Those that suit how the outcomes were recorded. A search begins with the first."""
-    by_outcome = list(map(natural_families, recording.scales))
-    continuous = ["gaussian", "student_t", "skew_t", LINKS[0]]
-    if len(by_outcome) == 1:
-        return by_outcome[0] if len(recording.scales[0].levels) == 2 else [*continuous, *by_outcome[0]]
-    names = [process.name for process in training.model.repeated]
-    natural = ByOutcome({name: [*each, "gaussian"][0] for name, each in zip(names, by_outcome, strict=True)})
-    return [*continuous, natural] if any(by_outcome) else continuous
-
-
-def natural_families(scale: Scale) -> list[str | Family]:
-    """Those that are made for a scale like this one."""
+def suitable_families(scale: Scale) -> list[str | Family]:
+    """For an outcome that was recorded so. A search begins with the first."""
     if len(scale.levels) == 2:
         return ["bernoulli" if scale.levels.tolist() == [0, 1] else "ordinal"]
-    found: list[str | Family] = ["ordinal"] * (len(scale.levels) <= SHORT_SCALE)
+    found: list[str | Family] = [*NORMAL, LINKS[0]]
+    if len(scale.levels) <= SHORT_SCALE:
+        found.append("ordinal")
     if scale.floor is not None or scale.ceiling is not None:
         found.append(CensoredNormal(scale.floor, scale.ceiling))
     if scale.whole and scale.levels[0] >= 0 and scale.ceiling is None:
-        found.append("negative_binomial")
+        found += ["negative_binomial", "zip"] if scale.floor == 0 else ["negative_binomial"]
     return found

@@ -35,9 +35,16 @@ def own_columns(fit: FitResults) -> dict[str, Any]:
 
 
 def row(
-    fit: FitResults, fewer: FitResults | None, test: _blrt.Test | None, training: Training, min_class_share: float
+    fit: FitResults,
+    fewer: FitResults | None,
+    test: _blrt.Test | None,
+    training: Training | None,
+    min_class_share: float,
 ) -> dict[str, Any]:
-    """All the columns but those of cross-validation. `fewer` is the fit with one class fewer."""
+    """All the columns but those of cross-validation. `fewer` is the fit with one class fewer.
+
+    The VLMR tests are left out without `training`.
+    """
     briefs = dict.fromkeys(caution.brief for caution in _choice.row_cautions(fit, fewer))
     return {
         **own_columns(fit),

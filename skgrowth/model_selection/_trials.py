@@ -12,6 +12,7 @@ from skgrowth._model.likelihood.quadrature import USUAL
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.class_path import ClassPath
+from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
 from skgrowth._optimize.search import ROUND, Search
 from skgrowth._results.criteria import criterion
@@ -113,6 +114,8 @@ class Trials:
         maxima = search.maxima()
         row = maxima[0] if len(maxima) else search.best_degenerate()
         mixture, status = FittedMixture(search.parameterization, search.runs.internal[row]), search.runs.status[row]
+        if status == PROPER:
+            mixture = paired(mixture, search.runs.value[row], search)
         reason = {PROPER: "", SMALL_CLASS: TOO_SMALL}.get(status, status)
         reason = f"degenerate ({status})" if status in DEGENERATE else reason
         # Proportional covariance matrices have a scale for each class, of which one is redundant.

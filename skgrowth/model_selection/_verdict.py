@@ -25,11 +25,12 @@ class Verdict(NamedTuple):
 UNJUDGED = Verdict(None, None, None, "")
 
 
-def judge(fit: FitResults, contest: Contest) -> Verdict:
+def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
+    """`alone` says that no other number of classes was tried."""
     table = pd.DataFrame([_row(rival, contest.bic) for rival in contest.rivals], columns=COLUMNS)
     classes = counted(fit.n_classes, "class")
     if fit.n_classes == 1:
-        return Verdict(table, True, False, "One population is chosen, with no classes.")
+        return Verdict(table, True, False, "One population is chosen." + " No classes were tried." * alone)
     if not fit.solution.proper:
         return Verdict(table, False, False, f"The {classes} are not supported: their fit is degenerate.")
     if not contest.rivals:

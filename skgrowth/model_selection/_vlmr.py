@@ -10,9 +10,9 @@ from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Floats
 
 
-def vlmr_tests(smaller: FitResults | None, larger: FitResults, training: Training) -> dict[str, float]:
+def vlmr_tests(smaller: FitResults | None, larger: FitResults, training: Training | None) -> dict[str, float]:
     """The statistic is referred to a weighted sum of chi-squares; the LMR test shrinks the statistic first."""
-    if smaller is None or not (smaller.solution.proper and larger.solution.proper):
+    if smaller is None or training is None or not (smaller.solution.proper and larger.solution.proper):
         return {"vlmr_p": np.nan, "lmr_p": np.nan}
     weights = reference_weights(smaller, larger, training)
     statistic = 2 * (larger.solution.log_likelihood - smaller.solution.log_likelihood)

@@ -25,7 +25,8 @@ def axis_labels(fit: FitResults, outcome: str | None, xlabel: str | None, ylabel
     roles, process = fit.model.roles, fit.model.process(outcome)
     time, value = "time", process.name
     if roles.named and not process.shared:
-        time = stem_of(str(roles.clocks[process.waves.start])) or time
+        column = str(roles.clocks[process.waves.start])
+        time = column if roles.nested else stem_of(column) or time
     if roles.named and process.name == "outcome":
         value = stem_of(process.labels[0]) or value
     return {"xlabel": time if xlabel is None else xlabel, "ylabel": value if ylabel is None else ylabel}

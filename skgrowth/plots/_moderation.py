@@ -198,7 +198,7 @@ class SignificanceRegionsDisplay(Display):
         ax : sequence of matplotlib Axes, optional
             One for each class.
         """
-        fit = results_of(estimator)
+        fit = results_of(estimator, X)
         options: dict[str, Any] = {"focal": focal, "profile": profile, "errors": errors, "alpha": alpha}
         regions = inference.regions_of_significance(fit, moderator, **options)
         factors = regions.index.unique("factor")

@@ -58,7 +58,7 @@ class PosteriorDisplay(Display):
         ax : sequence of matplotlib Axes, optional
             One for each class.
         """
-        fit = results_of(estimator)
+        fit = results_of(estimator, X)
         panel = informative_subjects(fit, X)
         posteriors = fit.mixture.evaluate(panel)[1]
         bins = np.minimum(posteriors.max(axis=1) * N_BINS, N_BINS - 1).astype(int)

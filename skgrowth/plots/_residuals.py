@@ -86,7 +86,7 @@ class ResidualDisplay(Display):
             One for each class.
         """
         check_scalar(max_points, "max_points", Integral, min_val=0)
-        fit = results_of(estimator)
+        fit = results_of(estimator, X)
         return cls(
             points=_residual_points(fit, X, outcome, max_points),
             summary=residual_means(fit, X, outcome),

@@ -106,7 +106,7 @@ class SubjectsDisplay(Display):
             One for each class.
         """
         check_scalar(max_subjects, "max_subjects", Integral, min_val=0)
-        fit = results_of(estimator)
+        fit = results_of(estimator, X)
         panel = informative_subjects(fit, X)
         process = fit.model.process(outcome)
         own = panel.waves(process.waves)

@@ -91,7 +91,7 @@ class SurvivalDisplay(Display):
         xlabel : str, optional
         ax : matplotlib Axes, optional
         """
-        fit = results_of(estimator)
+        fit = results_of(estimator, X)
         event = event_of(fit)
         times = np.union1d(np.linspace(0, event.last_time, 101), () if event.cuts is None else event.cuts)
         return cls(

@@ -102,7 +102,7 @@ class TrajectoryDisplay(Display):
             By default the stems of the columns.
         ax : matplotlib Axes, optional
         """
-        fit = results_of(estimator)
+        fit = results_of(estimator, X)
         times = drawing_times(fit, outcome, time_range)
         curves = curve_table(fit, outcome, times, profile, errors, alpha)
         observed = None

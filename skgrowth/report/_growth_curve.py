@@ -36,8 +36,10 @@ class GrowthCurve:
     @classmethod
     def fit(cls, enumeration: ClassEnumerator, analysis: Analysis) -> "GrowthCurve":
         # Every option that a growth curve has is carried over, so it describes the same outcomes, whatever they are.
-        known = LatentGrowthCurve().get_params()
-        settings = {name: value for name, value in enumeration.estimator.get_params().items() if name in known}
+        known = LatentGrowthCurve().get_params(deep=False)
+        settings = {
+            name: value for name, value in enumeration.estimator.get_params(deep=False).items() if name in known
+        }
         settings |= {"random_state": 0, "verbose": 0}
         if isinstance(enumeration.estimator, Curves):
             settings |= _one_class_settings(analysis.fit)
@@ -106,9 +108,9 @@ def _variance_tests(model: LatentGrowthCurve, X: Table, weights: Floats | None) 
             for name in np.atleast_1d(full.group_specific or []).tolist()
             if not re.match(about_factor, name) and name not in PSI_KINDS[len(factors) :]
         ]
-        changes = {"random_effects": factors, "fixed": fixed, "group_specific": by_group}
+        changes: dict[str, Any] = {"random_effects": factors, "fixed": fixed, "group_specific": by_group}
         # As a mixture of one class, it is spared the test against the saturated model.
-        restricted = LGMMClassifier(1, **model.get_params() | changes).fit(X, sample_weight=weights)
+        restricted = LGMMClassifier(1, **model.get_params(deep=False) | changes).fit(X, sample_weight=weights)
         rows[factor] = _test(restricted, full, factor)
         full = restricted
     columns = ["unscaled_statistic", "scaling", "statistic", "wald_statistic", "df", "p_value", "note"]

@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy.stats import norm
 
 import skgrowth as sg
 
@@ -125,8 +126,13 @@ def test_a_new_subject_is_scored_alike_or_refused(visits):
     np.testing.assert_allclose(found, model.predict_proba(X.loc[[who]]))
 
 
-def test_visits_that_the_model_has_no_column_for_are_not_dropped_silently(visits):
+def test_visits_beyond_the_training_table_are_read(visits):
     early = widen(visits[visits["month"] < "2023-06"], origin="2020-01-01")
-    model = sg.GBTMRegressor(3, outcome="bdi", time_columns="month", random_state=0).fit(early)
-    with pytest.warns(sg.exceptions.DataWarning, match="'bdi_visit5' and 'bdi_visit6', which the model was not fitted"):
-        model.predict_proba(widen(visits, origin="2020-01-01"))
+    model = sg.GBTMRegressor(1, outcome="bdi", time_columns="month", random_state=0).fit(early)
+    whole = widen(visits, origin="2020-01-01")
+    estimates = model.parameters(None)["estimate"]
+    y, times = (whole.filter(like=f"{stem}_visit").to_numpy() for stem in ("bdi", "month"))
+    assert y.shape[1] == early.filter(like="bdi_visit").shape[1] + 2
+    intercept, slope, variance = estimates
+    expected = np.nansum(norm.logpdf(y, intercept + slope * times, np.sqrt(variance)), axis=1)
+    np.testing.assert_allclose(model.score_samples(whole), expected)

@@ -23,6 +23,8 @@ ESTIMATORS = [
     sg.LGMMClassifier(),
     sg.LatentGrowthCurve(),
     sg.UnstructuredMixture(),
+    sg.TrajectoryFeatures(),
+    sg.SpecificationSearch(sg.LGMMClassifier(weight_type="frequency"), 2, candidates={"degree": [0, 1]}),
     enumerator(sg.GBTMRegressor),
     enumerator(sg.LGMMClassifier),
 ]

@@ -168,6 +168,19 @@ def test_normal_data_reach_the_gaussian_likelihood(cohort):
     assert [fit.n_parameters_ - fits[0].n_parameters_ for fit in fits] == [0, 1, 3]
 
 
+def test_without_skew_its_tests_keep_their_level_and_df_stays_in_its_range():
+    fits = [
+        sg.LatentGrowthCurve(family="skew_t", missing_values=[], random_state=0).fit(subjects(400, 0, 20, seed))
+        for seed in range(80)
+    ]
+    skews = pd.concat([fit.parameters().filter(like="skew", axis=0) for fit in fits])
+    assert (skews["p_value"] < 0.05).mean() < 0.09
+    assert ((skews["lower"] < 0) & (skews["upper"] > 0)).mean() > 0.91
+    df = pd.DataFrame([fit.parameters().loc["df"] for fit in fits])
+    assert 2.1 <= df["lower"].min() < df["upper"].max() <= 10_000
+    assert df["p_value"].isna().all()
+
+
 def test_skewed_subjects_make_no_classes():
     Y = subjects(800, 3, df=30)
     chosen = {

@@ -218,7 +218,9 @@ KINDS = {
 
 def of_kind(kind):
     estimator = KINDS[kind]
-    return type(estimator)(**{**estimator.get_params(), "outcome": estimator.outcome or "y", "random_state": 0})
+    return type(estimator)(
+        **{**estimator.get_params(deep=False), "outcome": estimator.outcome or "y", "random_state": 0}
+    )
 
 
 @pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning")

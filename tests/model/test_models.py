@@ -175,7 +175,7 @@ def test_y_is_fitted_after_the_mixture(cohort):
     y = t @ [1, 5, 2] + rng.normal(size=len(t))
     regressor = sg.GBTMRegressor(3, random_state=0).fit(cohort, y)
     assert_array_equal(regressor.predict_proba(cohort), t)
-    assert_allclose(regressor.predict(cohort), t @ np.linalg.lstsq(t, y)[0])
+    assert_allclose(regressor.y_by_class_, np.linalg.lstsq(t, y)[0])
     assert regressor.score(cohort) == plain.score(cohort) == pytest.approx(plain.log_likelihood_ / 240)
     assert regressor.score(cohort, y) == pytest.approx(1 - np.var(y - regressor.predict(cohort)) / y.var())
     assert regressor.fit(cohort).predict(cohort).shape == cohort.shape
@@ -185,8 +185,7 @@ def test_y_is_fitted_after_the_mixture(cohort):
     labels = np.where(y > 3, "ill", "well")
     classifier = sg.LGMMClassifier(3, random_state=0).fit(cohort, labels)
     t = classifier.transform(cohort)[:, :3]
-    table = np.column_stack([t[labels == label].sum(axis=0) for label in ("ill", "well")]) / t.sum(axis=0)[:, None]
-    assert_allclose(classifier.predict_proba(cohort), t @ table)
+    assert_allclose(classifier.y_by_class_.sum(axis=1), 1)
     assert classifier.score(cohort, labels) == (classifier.predict(cohort) == labels).mean() > 0.8
     assert_array_equal(classifier.predict_class(cohort), t.argmax(axis=1))
     classifier.fit_transform(cohort, labels)

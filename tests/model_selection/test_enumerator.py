@@ -169,7 +169,7 @@ def test_weights(cohort):
 def test_y_does_not_choose(cohort):
     y = np.arange(len(cohort)) % 2
     with_y, without = (enumerate_classes(sg.LGMMClassifier(), 4, cohort, {"y": each}) for each in (y, None))
-    pd.testing.assert_frame_equal(with_y.results_, without.results_)
+    pd.testing.assert_frame_equal(with_y.results_, without.results_.assign(vlmr_p=np.nan, lmr_p=np.nan))
     assert with_y.predict_proba(cohort).shape == (240, 2)
 
 

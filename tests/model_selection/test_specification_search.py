@@ -137,6 +137,29 @@ def test_what_the_user_set_is_kept(three):
     assert "intercept~x" in found.parameters().index
 
 
+def test_excess_zeros_and_counts_beside_another_outcome_make_no_classes():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(1.5 + 0.4 * simulate(1, 500)[1].mean(axis=1, keepdims=True) + 0 * TIMES))
+    model = sg.LGMMClassifier(missing_values=[])
+    found = search(model, 3).fit(counts * (rng.uniform(size=counts.shape) < 0.7))
+    assert (found.n_components_, found.best_params_["family"]) == (1, "zip")
+    X = pd.DataFrame(counts // 3).add_prefix("k_").join(pd.DataFrame(simulate(1, 500, 1)[1]).add_prefix("y_"))
+    found = search(model.set_params(outcome={"y": "y", "k": "k"}), 3).fit(X)
+    assert found.n_components_ == 1
+    assert "gaussian, negative_binomial" in set(found.results_["family"])
+
+
+def test_ordered_categories_a_late_relapse_and_idle_groups():
+    classes, Y = simulate(2)
+    levels = pd.DataFrame(Y).apply(pd.cut, bins=[-99, 1, 3, 99], labels=["low", "middle", "high"])
+    assert search(None, 2).fit(levels).best_params_["family"] == "ordinal"
+    assert search().fit(simulate(1)[1] + 7 * np.outer(classes, TIMES == 4)).n_components_ == 2
+    X = pd.DataFrame(Y).add_prefix("y_").assign(sex=np.arange(300) % 2)
+    assert (
+        search(sg.LGMMClassifier(outcome="y", group="sex"), 3).fit(X).stability_.specifications["agreement"].min() > 0.8
+    )
+
+
 def test_a_grid_is_fitted_whole_except_for_what_is_impossible(three):
     grid = {"family": ["gaussian", families.CensoredNormal(-99)], "residual_correlation": [None, "ar1"]}
     results = search(sg.GBTMRegressor(), [2, 3], grid).fit(three[1]).results_
@@ -154,6 +177,7 @@ def test_a_grid_is_fitted_whole_except_for_what_is_impossible(three):
         ({"candidates": [{"n_components": 2}]}, "own n_components"),
         ({"candidates": [{}, {"family": "poisson"}]}, "poisson.* cannot be fitted"),
         ({"candidates": [{}, {"outcome": ["y_0", "y_1", "y_2"]}]}, "other outcomes"),
+        ({"candidates": {"family": ["gaussian", "poisson"]}}, "poisson.* cannot be fitted"),
         ({"distinct": "no"}, "distinct must be"),
     ],
 )
@@ -202,7 +226,7 @@ def test_classes_without_a_peak_of_their_own_are_passed_over_unless_allowed():
     Y = simulate(1, 8000, level=lambda rng, n: rng.normal(size=(n, 1)) + 2.7 * (rng.uniform(size=(n, 1)) < 0.25))[1]
     strict, free = (search(None, 2, FEW[:1], distinct=each).fit(rng.permutation(Y)) for each in (True, False))
     assert (strict.n_components_, free.n_components_) == (1, 2)
-    assert "no peak of its own. To allow that, set distinct=False" in strict.cautions_[-1]
+    assert "no peak of its own. To allow that, set distinct=False" in strict.verdict_
     assert free.continuum_
 
 
@@ -290,3 +314,15 @@ def test_a_linear_link_with_serial_residuals_is_the_gaussian_model(kind, by_wave
     assert linked.n_parameters_ == plain.n_parameters_
     assert linked.log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=1e-3)
     assert_allclose(*(inference.forecast(each, Y, errors=None)["upper"] for each in (linked, plain)), atol=0.02)
+
+
+def test_a_far_value_of_heavy_tails_is_no_slip():
+    Y = np.random.default_rng(0).normal(size=(300, 1)) + np.random.default_rng(1).standard_t(8, (300, 5))
+    Y[7, 2] = 47.74
+    with pytest.raises(ValueError, match="a code or a slip"):
+        sg.LGMMClassifier(1).fit(Y)
+    with pytest.warns(sg.exceptions.DataWarning, match="taken as real"):
+        assert sg.SpecificationSearch(sg.LGMMClassifier(), 2, random_state=0).fit(Y).n_components_ == 1
+    Y[7, 2] = 44.4
+    with pytest.raises(ValueError, match="a code or a slip"):
+        sg.LGMMClassifier(1, family="student_t").fit(Y)

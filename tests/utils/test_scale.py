@@ -103,7 +103,7 @@ def test_a_vast_empty_table_is_refused_before_it_is_made():
     tracemalloc.start()
     with pytest.raises(ValueError, match=r"50,000 subjects by 9,000 waves.*times='individual'"):
         sg.to_wide(long, id="id", time="day", outcome="y", times="shared")
-    with pytest.raises(ValueError, match="Thin out the visits"):
+    with pytest.raises(ValueError, match="which pads nothing"):
         sg.to_wide(frequent, id="id", time="day", outcome="y", times="individual")
     assert tracemalloc.get_traced_memory()[1] < 100e6
     tracemalloc.stop()

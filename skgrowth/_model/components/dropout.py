@@ -128,7 +128,7 @@ class Dropout(Component):
         gone = ~staying & staying[:, :1]
         for columns in (*roles.varying_columns, roles.sizes or ()):
             for wave, (before, label) in enumerate(pairwise(columns[self.series.waves]), start=1):
-                if isinstance(label, str):
+                if isinstance(label, str) and label != before:
                     lacking = frame[label].isna() | (frame[label].isin([0]) & (columns is roles.sizes))
                     frame[label] = frame[label].mask(lacking & gone[:, wave], frame[before])
         return frame

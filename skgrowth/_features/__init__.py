@@ -1,0 +1,1 @@
+"""Features for prediction, from the histories of markers."""
