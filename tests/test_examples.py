@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib import pyplot
-from pandas.testing import assert_frame_equal
-from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 
 import skgrowth
@@ -64,14 +62,13 @@ def test_trial_responders():
     assert pyplot.imread("trial_responders.png").std() > 0
 
 
-def test_pipeline_features():
-    names = run("pipeline_features.py")
-    assert (names["scores"]["covariates, trajectory"] > names["scores"]["covariates"] + 0.1).all()
-    shuffled = names["y_train"].sample(frac=1, random_state=0).to_numpy()
-    blind = clone(names["pipeline"]).fit(names["X_train"], shuffled)
-    assert_frame_equal(blind[:2].transform(names["X_new"]), names["pipeline"][:2].transform(names["X_new"]))
-    assert names["pipeline"][0].transform(names["X_new"])[names["waves"]].isna().any(axis=None)
-    assert names["pipeline"].score(names["X_new"], names["y_new"]) > 0.3
+def test_lab_risk_model():
+    names = run("lab_risk_model.py")
+    auc, risk = names["scores"]["AUC"], names["risks"]["trajectory features"]
+    assert auc["trajectory features"] == pytest.approx(auc["last value"], abs=0.02)
+    assert auc["trajectory features"] > auc["age alone"] + 0.3
+    assert risk.mean() == pytest.approx(names["y"].mean(), abs=0.02)
+    assert pyplot.imread("calibration.png").std() > 0
 
 
 def test_offending():

@@ -74,6 +74,14 @@ class Roles:
     def distinct_time_columns(self) -> list[str]:
         return list(dict.fromkeys(self.time_columns))
 
+    @cached_property
+    def wave_of(self) -> dict[str, int]:
+        return {label: wave for wave, label in enumerate(self.outcome)}
+
+    @cached_property
+    def widths(self) -> tuple[int, ...]:
+        return tuple(series.stop - series.start for series in self.series)
+
     def columns_at(self, series: Series) -> tuple[str, ...]:
         """The column of each of a series' waves."""
         return (series.column,) * (series.stop - series.start) if series.column else self.outcome[series.waves]

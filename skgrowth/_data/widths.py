@@ -7,18 +7,16 @@ from typing import Any
 
 import pandas as pd
 
-from skgrowth._data.columns import per_outcome
+from skgrowth._data.columns import by_visit, per_outcome
 from skgrowth._data.histories import visit_counts
 from skgrowth._data.roles import Roles, Series
 
 _LAST_NUMBER = re.compile(r"\d+(?=\D*$)")
 
 
-def covering_roles(roles: Roles, settings: Mapping[str, Any], frame: pd.DataFrame) -> Roles:
-    """With a wave for every visit in the frame. They are the same roles if those have enough."""
-    widths = [_width(roles, series, settings, frame) for series in roles.series]
-    enough = all(width == series.stop - series.start for width, series in zip(widths, roles.series, strict=True))
-    return roles if enough else with_widths(roles, widths)
+def covering_widths(roles: Roles, settings: Mapping[str, Any], frame: pd.DataFrame, *, narrow: bool) -> tuple[int, ...]:
+    """For each series, a wave for every visit in the frame; with `narrow`, none for a visit that has no column."""
+    return tuple(_width(roles, series, settings, frame, narrow) for series in roles.series)
 
 
 def with_widths(roles: Roles, widths: Sequence[int]) -> Roles:
@@ -45,7 +43,7 @@ def with_widths(roles: Roles, widths: Sequence[int]) -> Roles:
     return replace(changed, labels=tuple(dict.fromkeys([*roles.labels, *new])))
 
 
-def _width(roles: Roles, series: Series, settings: Mapping[str, Any], frame: pd.DataFrame) -> int:
+def _width(roles: Roles, series: Series, settings: Mapping[str, Any], frame: pd.DataFrame, narrow: bool) -> int:
     width, clock = series.stop - series.start, roles.clocks[series.start]
     if not isinstance(clock, str):
         return width
@@ -54,6 +52,9 @@ def _width(roles: Roles, series: Series, settings: Mapping[str, Any], frame: pd.
     if not isinstance(per_outcome(settings, "outcome", series.name), str):
         return width
     last, further = roles.outcome[series.stop - 1], 0
+    if narrow and last not in frame.columns and by_visit(last):
+        waves = [roles.wave_of.get(label, -1) - series.start for label in frame.columns.tolist()]
+        return max((wave + 1 for wave in waves if 0 <= wave < width), default=width)
     while (label := _numbered_on(last, further + 1)) != last and label in frame.columns:
         further += 1
     return width + further

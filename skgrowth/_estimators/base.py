@@ -26,6 +26,7 @@ from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.unknown_covariates import predicted
+from skgrowth._utils.limits import refuse_vast_grid
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import counted, listed, warn
@@ -142,9 +143,10 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_subjects, n_waves) or (n_subjects, n_times)
         """
-        fit, X = self._checked(X)
+        fit, X = self._checked(X, narrow=times is not None)
         model = fit.model
         if times is None:
+            refuse_vast_grid(len(X), model.n_waves)
             waves = slice(model.repeated[-1].waves.stop) if outcome is None else model.process(outcome).waves
             return predicted(fit, X, fit.mixture.trajectories)[:, waves]
         grid = fit.asked_times(times, outcome)
@@ -343,7 +345,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
             self.__dict__.pop(name, None)
         self._fit_target(training, target)
 
-    def _checked(self, X: Table) -> tuple[FitResults, Table]:
+    def _checked(self, X: Table, *, narrow: bool = True) -> tuple[FitResults, Table]:
         """The results; and new data, after scikit-learn's check of columns that go by position."""
         fit = results_of(self)
         if not (isinstance(X, pd.DataFrame) and fit.model.roles.named and self.outcome is not None):
@@ -351,7 +353,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
             if not (named and fit.model.roles.named and self.outcome is not None):
                 X = for_validation(X, named)
                 validate_data(self, X, reset=False, skip_check_array=True)
-        return fit.covering(X), X
+        return fit.covering(X, narrow=narrow), X
 
     def _posteriors(self, X: Table) -> Floats:
         fit, X = self._checked(X)

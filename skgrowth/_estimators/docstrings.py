@@ -85,7 +85,7 @@ _PARTS = {
     classes_ : ndarray
         What `predict` returns: the latent classes or, after ``fit(X, y)``, the labels of y.
     y_by_class_ : ndarray of shape (n_components, n_labels)
-        After ``fit(X, y)``: the probability of each label in each class.""",
+        After ``fit(X, y)``: the probability of each label in each class, allowing for uncertain classes.""",
     "constraints": """\
     wave_specific : list of str, optional
         What differs between waves: "residual_variances" (as in Mplus by default), "time_varying_effects",

@@ -1,12 +1,11 @@
 """One marker's features."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from skgrowth._data.panel import Panel
 from skgrowth._data.visits import Cells, Visits
-from skgrowth._data.widths import with_widths
 from skgrowth._estimators.lgmm import LGMMClassifier
 from skgrowth._features.choice import choose, on_scale
 from skgrowth._features.reading import History
@@ -29,7 +28,6 @@ class Marker:
     bounds: tuple[float, float]  # of its values, rounded
     longest_wait: float  # from a last visit to the landmark; it stands for that of a subject with no visit
     horizon: float
-    _by_width: dict[int, FittedMixture] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def learn(
@@ -102,7 +100,7 @@ class Marker:
                 times[own.subject, own.place], y[own.subject, own.place] = own.times, on_scale(own.values, self.floor)
                 times = np.hstack([times, asked[rows], asked[rows] + step])
                 y = np.pad(y, ((0, 0), (0, 2 * asked.shape[1])), constant_values=np.nan)
-                mixture = self._mixture(y.shape[1])
+                mixture = resized(self.estimator.fit_results_.mixture, y.shape[1:])
                 part = states(mixture, _panel(mixture, times, y), asked.shape[1], step)
                 whole.posteriors[rows], whole.residuals[np.repeat(rows, history.counts)] = (
                     part.posteriors,
@@ -111,13 +109,6 @@ class Marker:
                 for target, values in zip((*levels, *slopes), (*part.levels, *part.slopes), strict=True):
                     target[rows] = values
         return whole
-
-    def _mixture(self, width: int) -> FittedMixture:
-        assert self.estimator is not None
-        if width not in self._by_width:
-            mixture = self.estimator.fit_results_.mixture
-            self._by_width[width] = resized(mixture, with_widths(mixture.model.roles, [width]))
-        return self._by_width[width]
 
 
 def _panel(mixture: FittedMixture, times: Floats, y: Floats) -> Panel:

@@ -11,7 +11,7 @@ from skgrowth._io.format_2 import OF_A_MODEL, Record, estimator_record, read_est
 
 def features_record(features: TrajectoryFeatures) -> Record:
     markers = {
-        name: {each.name: getattr(marker, each.name) for each in fields(marker) if each.init}
+        name: {each.name: getattr(marker, each.name) for each in fields(marker)}
         | {"estimator": marker.estimator and estimator_record(marker.estimator)}
         for name, marker in features._markers.items()
     }

@@ -1,23 +1,44 @@
 """The same fitted model, for a table with another number of visits."""
 
-from skgrowth._data.roles import Roles
+from weakref import WeakKeyDictionary
+
 from skgrowth._data.summaries import Summaries
+from skgrowth._data.widths import with_widths
 from skgrowth._model.assembly import assemble
 from skgrowth._model.likelihood.plan import refuse_too_large
 from skgrowth._model.mixture import FittedMixture
+from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameterization import Parameterization
 
+MOST_KEPT = 64  # sizes of one model; subjects who come one at a time would otherwise each cost an assembly
 
-def resized(mixture: FittedMixture, roles: Roles) -> FittedMixture:
-    model, specification = mixture.model, mixture.model.specification
-    by_wave = sorted(specification.wave_specific) + ["dropout"] * bool(specification.options["dropout"])
-    by_wave += ["same_wave"] * model.links_waves
-    if by_wave:
+_kept = WeakKeyDictionary[Parameterization, dict[tuple[int, ...], Parameterization]]()
+
+
+def by_wave(model: Model) -> list[str]:
+    """The options that give it parameters for each wave, and so tie it to their number."""
+    specification = model.specification
+    found = sorted(specification.wave_specific) + ["dropout"] * bool(specification.options["dropout"])
+    return found + ["same_wave"] * model.links_waves
+
+
+def resized(mixture: FittedMixture, widths: tuple[int, ...]) -> FittedMixture:
+    """With so many waves for each series."""
+    sizes = _kept.setdefault(mixture.parameterization, {})
+    found = sizes.get(widths) or _assembled(mixture.parameterization, widths)
+    if len(sizes) < MOST_KEPT:
+        sizes[widths] = found
+    found.model.plan.level = mixture.model.plan.level
+    return FittedMixture(found, mixture.internal)
+
+
+def _assembled(parameterization: Parameterization, widths: tuple[int, ...]) -> Parameterization:
+    model = parameterization.model
+    if options := by_wave(model):
         raise ValueError(
-            f"X has more visits than any subject of the fit had, and with {by_wave[0]} the model has parameters for "
+            f"X has more visits than any subject of the fit had, and with {options[0]} the model has parameters for "
             "each visit. Leave the later visits out, or fit a model without that."
         )
-    other = assemble(roles, specification, Summaries(model.summaries))
-    other.plan.level = model.plan.level
+    other = assemble(with_widths(model.roles, widths), model.specification, Summaries(model.summaries))
     refuse_too_large(other)
-    return FittedMixture(Parameterization(other, mixture.parameterization.specification), mixture.internal)
+    return Parameterization(other, parameterization.specification)

@@ -13,11 +13,11 @@ from skgrowth._data.frames import as_frame, declared_codes
 from skgrowth._data.panel import Panel
 from skgrowth._data.resolve import untimed
 from skgrowth._data.screening import far_times, named_times
-from skgrowth._data.widths import covering_roles
+from skgrowth._data.widths import covering_widths
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameterization import Parameterization
-from skgrowth._model.resizing import resized
+from skgrowth._model.resizing import by_wave, resized
 from skgrowth._optimize.class_path import SearchSettings
 from skgrowth._optimize.curvature import Curvature, Errors
 from skgrowth._optimize.solution import Solution
@@ -92,13 +92,18 @@ class FitResults:
         """By default from the estimator's own."""
         return draw_seed(self.settings["random_state"] if random_state is None else random_state)
 
-    def covering(self, X: Table) -> "FitResults":
-        """With as many waves as new data on individual times need, which may be more than any subject had."""
+    def covering(self, X: Table, *, narrow: bool = False) -> "FitResults":
+        """With as many waves as new data on individual times need, which may be more than any subject had.
+
+        With `narrow` it may have fewer, which saves time where no result goes by wave.
+        """
         if X is None or not self.model.roles.time_columns or (self.remembered and self.remembered[0] is X):
             return self
-        roles = covering_roles(self.model.roles, self.settings, as_frame(X)[0])
-        mixture = self.mixture if roles is self.model.roles else resized(self.mixture, roles)
-        return self if mixture is self.mixture else replace(self, solution=replace(self.solution, mixture=mixture))
+        roles = self.model.roles
+        widths = covering_widths(roles, self.settings, as_frame(X)[0], narrow=narrow and not by_wave(self.model))
+        if widths == roles.widths:
+            return self
+        return replace(self, solution=replace(self.solution, mixture=resized(self.mixture, widths)))
 
     def read(self, X: Table) -> tuple[pd.DataFrame, Panel]:
         return read_new_data(self.model, self.settings, X, joint=True)

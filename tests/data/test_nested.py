@@ -86,12 +86,22 @@ def test_a_new_subject_may_have_any_number_of_visits(fitted):
     assert_allclose(features[1, :2], fitted.weights_)
 
 
+def test_a_vast_grid_is_refused(fitted):
+    years = np.linspace(0, 3, 9000)
+    X = pd.DataFrame({"year": [years] + [[1.0]] * 30_000, "lab": [70 - years] + [[70.0]] * 30_000})
+    assert fitted.predict_trajectory(X, [1, 2]).shape == (30_001, 2)
+    with pytest.raises(ValueError, match="30,001 subjects by 9,000 waves"):
+        fitted.predict_trajectory(X)
+
+
 def test_analyses_take_lists(long, fitted, tmp_path):
     X = nested(long)
     wide = sg.to_wide(long, id="id", time="year", outcome="lab", times="individual")
     from_wide = model().fit(wide)
     assert_allclose(
-        inference.forecast(fitted, X, [2.5]).astype(float), inference.forecast(from_wide, wide, [2.5]).astype(float), rtol=1e-4
+        inference.forecast(fitted, X, [2.5]).astype(float),
+        inference.forecast(from_wide, wide, [2.5]).astype(float),
+        rtol=1e-4,
     )
     assert_allclose(sg.cross_val_posteriors(model(), X, cv=3), sg.cross_val_posteriors(model(), wide, cv=3), atol=1e-3)
     assert [len(cell) for cell in fitted.sample(X=X)[0]["lab"]] == [len(cell) for cell in X["lab"]]
@@ -122,3 +132,18 @@ def test_one_long_history_pads_nobody():
 def test_unclear_lists_are_refused(long, change, message):
     with pytest.raises(ValueError, match=message):
         model().fit(change(nested(long)))
+
+
+@pytest.mark.parametrize("options", [{}, {"residual_correlation": "ou"}, {"wave_specific": ["residual_variances"]}])
+@pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning")
+def test_a_wide_row_needs_no_column_for_visits_it_never_had(long, options):
+    def wide(frame):
+        return sg.to_wide(frame, id="id", time="year", outcome="lab", times="individual")
+
+    X = wide(long)
+    fitted = model(**options).fit(X, X["age"] > 60)
+    for count in (1, 3):
+        who = (long.groupby("id").size() == count).idxmax()
+        alone = wide(long[long["id"] == who])
+        for method in (fitted.predict_proba, fitted.transform, fitted.score_samples, fitted.predict_trajectory):
+            assert_allclose(method(alone), method(X.loc[[who]]))

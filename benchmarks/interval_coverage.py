@@ -1,6 +1,6 @@
 """How often 95% intervals for parameters, class curves and forecasts hold the truth.
 
-python benchmarks/coverage.py [--sets 1000] [--jobs 1] [design ...]
+python benchmarks/interval_coverage.py [--sets 1000] [--jobs 1] [design ...]
 
 Every set counts, whatever its fit warns of, and a missing interval is a miss.
 """
