@@ -16,7 +16,7 @@ def nested_values(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         for outcome, each in value.items():
             yield from nested_values(f"{name}__{outcome}", each)
     elif isinstance(value, Recipe):
-        yield from ((f"{name}__{field.name}", getattr(value, field.name)) for field in fields(value))
+        yield from ((f"{name}__{key}", each) for key, each in value.get_params().items())
 
 
 def with_nested(name: str, value: Any, changes: Mapping[str, Any]) -> Any:

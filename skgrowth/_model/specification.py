@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from math import prod
 from typing import Any
@@ -60,7 +61,7 @@ class Specification:
             wave_specific=frozenset(_names(settings["wave_specific"])),
             group_specific=frozenset(map(_tidy, _names(settings["group_specific"]))),
             fixed={_tidy(str(name)): float(value) for name, value in (settings["fixed"] or {}).items()},
-            families={name: per_outcome(settings, "family", name) or Gaussian() for name in outcomes},
+            families={name: copy(per_outcome(settings, "family", name) or Gaussian()) for name in outcomes},
             n_nodes=None if settings["n_nodes"] == "auto" else int(settings["n_nodes"]),
             options=options,
             sides=sides,
@@ -158,7 +159,7 @@ def _bases(settings: Mapping[str, Any], outcome: str, n_classes: int) -> tuple[B
     bases: list[Any] = [Polynomial(value) for value in each] if basis is None else list(each)
     if is_list(given) and len(bases) != n_classes:
         raise ValueError(f"{parameter} lists {counted(len(bases), 'class')}, but n_components is {n_classes}.")
-    return tuple(bases)
+    return tuple(map(copy, bases))
 
 
 def _names(names: Any) -> tuple[str, ...]:

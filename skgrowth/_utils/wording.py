@@ -3,7 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from copy import copy
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -42,6 +44,18 @@ def warn(messages: Iterable[Warning]) -> None:
 @dataclass(frozen=True, repr=False)
 class Recipe:
     """A user's choice, which shows itself with only the arguments that were given."""
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Its arguments, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change some of its arguments. A model that was fitted with it keeps the former ones."""
+        vars(self).update(vars(replace(self, **params)))
+        return self
+
+    def __sklearn_clone__(self) -> Self:
+        return copy(self)
 
     def __repr__(self) -> str:
         values = {field: getattr(self, field.name) for field in fields(self)}

@@ -137,6 +137,17 @@ def test_nested_parameters():
         model.set_params(basis__knot=1)
 
 
+def test_a_fit_keeps_the_basis_that_it_had():
+    X, _ = overlapping(200)
+    basis = NaturalSpline(2)
+    model = lgmm(basis=basis).fit(X)
+    curves = model.predict_trajectory(X, [0.5])
+    assert basis.set_params(df=3) is basis
+    assert basis.get_params()["df"] == 3
+    assert_array_equal(model.predict_trajectory(X, [0.5]), curves)
+    assert model.fit_results_.model.specification.bases["outcome"] == (NaturalSpline(2),)
+
+
 def test_usual_methods():
     X, classes = overlapping(200)
     model = lgmm()
