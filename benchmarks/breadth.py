@@ -142,6 +142,10 @@ PARTICULAR = {
         "to_wide": lambda m, X: sg.to_wide(as_long(X), id="id", time="t", outcome="y"),
         "TrajectoryFeatures": lambda m, X: sg.TrajectoryFeatures("y", time="t", random_state=0).fit_transform(X),
         "nest": lambda m, X: sg.nest(as_long(X), id="id", time="t"),
+        "ForestDisplay": lambda m, X: plots.ForestDisplay.from_result(inference.distal_outcome(m, X, "later")),
+        "distal_survival": lambda m, X: inference.distal_survival(
+            m, X.assign(end=np.exp(X["x"] / 4), died=X["later"] > X["later"].median()), ("end", "died")
+        ),
         "distal_outcome": lambda m, X: inference.distal_outcome(m, X, "later"),
         "membership_predictors": lambda m, X: inference.membership_predictors(m, X, ["x", "arm"]),
     },

@@ -72,7 +72,7 @@ def one_each(column: pd.Series) -> pd.Series:
         raise ValueError(
             f"Column '{column.name}' should hold one value for each subject, but has "
             f"{quoted(by_row.get_group(varied[0]).dropna().unique(), 4)} at index {column.index[varied[0]]}. Correct "
-            "it, or pass it in time_varying."
+            "it, or summarise it. A model takes a covariate that varies in time_varying."
         )
     return by_row.first().reindex(range(len(column))).set_axis(column.index).rename(column.name)
 

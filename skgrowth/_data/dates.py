@@ -118,6 +118,11 @@ def _dates(column: pd.Series) -> pd.Series:
     return dates.dt.tz_localize(None).dt.as_unit("us")
 
 
+def is_zoned(values: Any) -> bool:
+    """Whether dates, or their texts, have a time zone. The first speaks for all."""
+    return any(pd.Timestamp(each).tzinfo for each in pd.Series(values).dropna()[:1])
+
+
 def as_days(clock: pd.Series) -> Floats:
     """Dates or durations in days, and numbers as they are. Dates count from long ago, so that none is day 0."""
     if clock.dtype.kind == "M":

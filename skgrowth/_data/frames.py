@@ -98,7 +98,11 @@ def column_without_codes(column: pd.Series, codes: list[Any]) -> pd.Series:
     """Text is compared as a reader would, so that 99, '99' and 99.0 are one code."""
     if holds_lists(column):
         flat = Flat.of(column)
-        return pd.Series(as_cells(column_without_codes(pd.Series(flat.values), codes).array, flat.counts), column.index)
+        return pd.Series(
+            as_cells(column_without_codes(pd.Series(flat.values), codes).array, flat.counts),
+            column.index,
+            name=column.name,
+        )
     if column.dtype.kind in "iuf":
         numbers = pd.to_numeric(pd.Series(codes, dtype=object).astype(str), errors="coerce").dropna()
         return column.mask(column.isin(numbers.astype(np.float32) if column.dtype == np.float32 else numbers))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skgrowth._data.cells import as_cells
 from skgrowth._data.columns import select
-from skgrowth._data.dates import as_days, read_clock
+from skgrowth._data.dates import as_days, is_zoned, read_clock
 from skgrowth._data.frames import ALL_REAL
 from skgrowth._data.long import per_subject, read_long, refuse_placeholders, warn_of_copies
 from skgrowth._utils.typing import Integers, Table
@@ -81,6 +81,8 @@ def nest(
 
     counts = np.bincount(subject[rows], minlength=len(ids))
     times = long[time_label] if long[time_label].dtype.kind in "iu" else clock
+    if clock.dtype.kind == "M" and is_zoned(long[time_label]):
+        times = clock.dt.tz_localize("UTC").dt.tz_convert(getattr(long[time_label].dtype, "tz", "UTC"))
     columns = {time_label: as_cells(times.array[rows], counts)}
     for label in labels:
         listed = label in varying

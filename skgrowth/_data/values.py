@@ -25,7 +25,7 @@ DATE_AS_TEXT = (
     r"\s*(?:\d+[-/.]\d+[-/.]\d+|\d{4}-\d\d$"  # 5/2/2020, 2020-02
     r"|\d+[-/. ]*[^\W\d]{3,9}[-/., ]*\d\d|[^\W\d]{3,9}\.? (?:\d+, )?\d{4})"  # 05Feb2020, Feb 5, 2020
 )
-_DATES = "Turn dates into numbers, such as years since baseline; to_wide does this for the time column of a long table."
+_DATES = "Turn dates into numbers, such as years since baseline. to_wide and nest take dates as the visits' times only."
 
 
 class OrderedCategoriesError(ValueError):

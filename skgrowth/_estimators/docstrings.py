@@ -95,6 +95,12 @@ _PARTS = {
         "residual_variances", "growth_effects", any other kind that can differ by class, or one parameter's name.
     fixed : dict, optional
         ``{parameter name: value}``, everywhere (``"linear"``), in one class (``"linear[0]"``) or in one group.
+    equal : list, optional
+        A parameter's name makes it equal across the classes. A list of names makes those equal to one another, as in
+        ``["intercept", ["linear[0]", "linear[1]"]]``.
+    free : list of str, optional
+        Single parameters to add, named as in ``inference.modification_indices``: a wave's ``intercept@``,
+        ``loading(factor)@``, ``var(residual@)`` or ``wave~x``, or ``cov(residual@,residual@)``.
     weight_type : {"frequency", "sampling"}, optional
         What ``sample_weight`` holds. The estimates do not depend on it; criteria and tests need it.""",
     "search": """\

@@ -1,7 +1,7 @@
 """The fields of bases and families as scikit-learn's nested parameters, such as ``basis__df``."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from skgrowth._utils.wording import Recipe, quoted

@@ -44,6 +44,8 @@ class Common:
     group_specific: Names = None
     wave_specific: Names = None
     fixed: Mapping[str, float] | None = None
+    equal: Sequence[str | Sequence[str]] | None = None
+    free: Names = None
     weight_type: Literal["frequency", "sampling"] | None = None
     n_init: int | Literal["auto"] = "auto"
     max_iter: int = 2000
@@ -87,6 +89,12 @@ class RandomEffects:
     n_nodes: int | Literal["auto"] = "auto"
 
 
+def _is_tie(value: Any) -> bool:
+    return isinstance(value, str) or (
+        is_list(value) and len(value) > 1 and all(isinstance(each, str) for each in value)
+    )
+
+
 DEFAULTS = {each.name: each.default for part in (Common, Classes, Curves, RandomEffects) for each in fields(part)}
 
 #: What each parameter may be, besides its default. Those that depend on the data are checked further against them.
@@ -99,7 +107,7 @@ KINDS: dict[str, Kind] = {
     ),
     "unit": one_of(*DAYS),
     "allow_improper": FLAG,
-    **dict.fromkeys(["class_specific", "group_specific"], NAMES),
+    **dict.fromkeys(["class_specific", "group_specific", "free"], NAMES),
     "growth_covariates": by_key(COLUMNS, "growth factor"),
     "time_varying": dict_of(COLUMNS, "a name"),
     "times": by_key(Kind("one finite number for each wave", lambda value: not isinstance(value, Mapping))),
@@ -113,6 +121,7 @@ KINDS: dict[str, Kind] = {
     "lagged": one_of("own", "cross"),
     "wave_specific": one_or_more(one_of(*BY_WAVE)),
     "fixed": dict_of(number(), "a parameter's name"),
+    "equal": one_or_more(Kind("a name, or a list of two names or more", _is_tie)),
     "weight_type": one_of("frequency", "sampling"),
     "n_nodes": one_of("auto") | whole(3, 300),
     "n_init": one_of("auto") | whole(1),

@@ -13,7 +13,7 @@ from skgrowth._data.cells import Flat, holds_lists, one_each
 from skgrowth._data.clock import given_times, refuse_mispairing
 from skgrowth._data.codes import Variable
 from skgrowth._data.columns import by_visit, select, wave_numbers
-from skgrowth._data.dates import Clock, fixed_origin, read_clock
+from skgrowth._data.dates import Clock, fixed_origin, is_zoned, read_clock
 from skgrowth._data.frames import column_without_codes
 from skgrowth._data.histories import stacked_times
 from skgrowth._data.long import refuse_placeholders
@@ -80,6 +80,7 @@ class Markers:
         self.times, self.subject, counts = stacked_times(pd.DataFrame(clocks, frame.index), list(clocks))
         self.counts = dict(zip(clocks, counts, strict=True))
         self.owner = np.repeat(np.arange(len(counts)), [each.sum() for each in counts])  # each time's column
+        self.clocks = clocks
         self.listed = any(map(holds_lists, clocks.values()))
 
     def histories(self, elapsed: Floats, later: Booleans, codes: Mapping[str, list[Any]]) -> dict[str, History]:
@@ -168,11 +169,24 @@ class Landmark:
             times = marks[:0].reindex(times.index)
         if times.dtype.kind != marks.dtype.kind:
             raise ValueError(f"'{times.name}' and at={self.at!r} must both hold dates, or both numbers.")
+        if marks.dtype.kind == "M":
+            self._refuse_mixed_zones(markers)
         later = self.clock.in_units(times - marks.array[subject]).round(12) > 0
         # As one more visit, the landmark is the first of a subject who has had none yet.
         both = pd.concat([times.mask(later), marks], ignore_index=True).rename(times.name)
         elapsed = self.clock.elapsed(both, np.r_[subject, np.arange(len(frame))], frame)
         return elapsed[: len(times)], later, elapsed[len(times) :]
+
+    def _refuse_mixed_zones(self, markers: Markers) -> None:
+        zoned = is_zoned(one_each(markers.frame[self.at]) if self.is_column else [self.at])
+        for name, column in markers.clocks.items():
+            first = Flat.of(column.iloc[np.flatnonzero(markers.counts[name])[:1]]).values
+            if pd.notna(first).any() and is_zoned(first) != zoned:
+                raise ValueError(
+                    f"Only one of '{name}' and at={self.at!r} has a time zone, so it is not clear which visits come "
+                    "after the landmark. Give both a zone, or neither. Lists from Parquet or Arrow lose their zone and "
+                    "are in UTC, as the landmark is after tz_convert(None)."
+                )
 
     def _marks(self, frame: pd.DataFrame) -> pd.Series:
         if not self.is_column:

@@ -192,6 +192,8 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
             raise ValueError(f"No subject has a value of any marker{'' if now is None else f' up to at={self.at!r}'}.")
         variables = {name: history.variable(name)._replace(heavy_tails=True) for name, history in histories.items()}
         refuse_codes(list(variables.values()), frame.index, codes)
+        if isinstance(self.horizon, timedelta | np.timedelta64) and landmark.clock.kind == "f":
+            raise ValueError(f"'{markers.times.name}' holds numbers, so horizon must be a number in their unit too.")
         horizon = None if self.horizon is None else float(landmark.clock.in_units(pd.Series([self.horizon]))[0])
         seed = draw_seed(self.random_state)
         end = float(np.nanquantile(_last_visits(histories), END)) if now is None else None

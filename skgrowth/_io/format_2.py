@@ -64,6 +64,7 @@ OF_AN_ENUMERATOR = (
     "supported_",
     "continuum_",
     "verdict_",
+    "reason_",
 )
 OF_A_SEARCH = *OF_AN_ENUMERATOR, "best_params_", "stability_"
 

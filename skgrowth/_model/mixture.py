@@ -302,6 +302,17 @@ class FittedMixture:
 
         return self._in_pieces(scores, panel, flat=True)
 
+    def own_effects(self, panel: Panel) -> Floats:
+        """(subjects, classes, effects): each subject's expected random effects in each class, standardised."""
+        n_random = self.model.layout.n_random
+
+        def effects(piece: Panel) -> tuple[Floats]:
+            centres = moments.at_no_time(self.model, self.cells(piece), piece).coefficients
+            own = self.posterior(piece, at_waves=False).coefficients() - centres
+            return (own[..., :n_random].swapaxes(0, 1),)
+
+        return self._in_pieces(effects, panel, flat=True)[0]
+
     def boundaries(self) -> dict[Parameter, Boundary]:
         """The free parameters that lie at the edge of what is admissible."""
         cells, found = self.model.layout.cells(self.internal), dict[Parameter, Boundary]()

@@ -106,8 +106,9 @@ def at_waves(model: Model, cells: Floats, inputs: Inputs) -> Parts:
     for process in model.processes:
         columns = _with_added_columns(model, cells, columns, process, process.waves, inputs.times[:, process.waves])
     correlated = model.specification.options["residual_correlation"] is not None
+    correlated = correlated or any(list(component.covariances(cells)) for component in model.components)
     theta = partial(_residual_covariance, model, cells, inputs.times) if correlated else None
-    return _propagated(model, cells, inputs, columns, marginal_variances(model, cells, inputs.times), theta)
+    return _propagated(model, cells, inputs, columns, marginal_variances(model, cells, inputs.times), theta, None)
 
 
 def at_no_time(model: Model, cells: Floats, panel: Panel) -> Parts:
@@ -129,7 +130,7 @@ def at_times(model: Model, cells: Floats, inputs: Inputs, process: Process, time
     variances = variances_at(model, cells, process, times)
     if process.number in model.serial:
         variances = _with_serial(model.serial[process.number], cells, variances, times)
-    return _propagated(model, cells, inputs, columns, variances, None)
+    return _propagated(model, cells, inputs, columns, variances, None, (process, times))
 
 
 def linked_covariance(model: Model, waves: Parts, process: Process, times: Floats) -> Floats:
@@ -163,6 +164,13 @@ def variances_at(model: Model, cells: Floats, process: Process, times: Floats) -
     if model.layout.variances_by_wave:
         return variances @ between_waves(times, process.wave_times).T
     return variances[..., :1].repeat(len(times), axis=-1)
+
+
+def _waves_at(model: Model, process: Process, times: Floats) -> Floats:
+    """(times, waves): 1 where a time is that of a wave which all subjects share."""
+    return _padded(
+        model, process, 1.0 * (process.shared & np.isclose(times[:, None], process.wave_times, 1e-12, 1e-12))
+    )
 
 
 def _padded(model: Model, process: Process, weights: Floats) -> Floats:
@@ -205,6 +213,8 @@ def _residual_covariance(model: Model, cells: Floats, times: Floats, waves: Inte
         loadings = serial.split(variances)[0]
         states = serial.covariance(serial.parameters_in(cells), times[:, rows], times[:, columns])
         lower[..., places[rows], places[columns]] = states * (loadings[..., rows] * loadings[..., columns])
+    for row, column, value in (each for component in model.components for each in component.covariances(cells)):
+        lower[..., places[row], places[column]] += value
     lower, diagonal = lower[..., :-1, :-1], marginal_variances(model, cells, times)[..., waves, None]
     return lower + lower.swapaxes(-1, -2) + diagonal * np.eye(len(waves))
 
@@ -216,11 +226,16 @@ def _propagated(
     columns: Floats,
     variances: Floats,
     theta: Callable[[Integers], Floats] | None,
+    elsewhere: tuple[Process, Floats] | None,
 ) -> Parts:
+    """The rows are the waves, or else some times of a process."""
     coefficients = (inputs.growth[:, None, :] @ model.layout.coefficients(cells))[..., 0, :]
     parts = Parts(
         columns, coefficients, np.zeros(columns.shape[-2]), model.layout.psi_matrices(cells), variances, theta
     )
+    for component in model.components if model.links_waves else ():
+        waves = np.eye(model.n_waves) if elsewhere is None else _waves_at(model, *elsewhere)
+        parts = component.depart(cells, inputs.growth, parts, waves)
     for component in model.components:
         parts = component.propagate(cells, parts)
     return parts

@@ -19,7 +19,7 @@ def by_wave(model: Model) -> list[str]:
     """The options that give it parameters for each wave, and so tie it to their number."""
     specification = model.specification
     found = sorted(specification.wave_specific) + ["dropout"] * bool(specification.options["dropout"])
-    return found + ["same_wave"] * model.links_waves
+    return found + ["same_wave or free"] * model.links_waves
 
 
 def resized(mixture: FittedMixture, widths: tuple[int, ...]) -> FittedMixture:

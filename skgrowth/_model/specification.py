@@ -39,6 +39,9 @@ class Specification:
     n_nodes: int | None = None
     options: dict[str, Any] = field(default_factory=dict)  # those that components declare
     sides: dict[str, int] = field(default_factory=dict)  # each outcome's own number of classes, in a dual model
+    shared: frozenset[str] = frozenset()  # parameters that are equal across the classes
+    ties: tuple[tuple[str, ...], ...] = ()  # lists of parameters that are equal to one another
+    freed: tuple[str, ...] = ()  # single parameters that the model would otherwise lack
 
     @classmethod
     def read(cls, roles: Roles, settings: Mapping[str, Any], options: dict[str, Any]) -> "Specification":
@@ -50,6 +53,7 @@ class Specification:
         for parameter, choice in _OF_SEVERAL_OUTCOMES.items():
             if settings[parameter] == choice and len(outcomes) == 1:
                 raise ValueError(f"{parameter}='{choice}' relates several outcomes: pass outcome= a dict of them.")
+        equal = [settings["equal"]] if isinstance(settings["equal"], str) else list(settings["equal"] or ())
         specification = cls(
             n_classes=n_classes,
             bases={name: _bases(settings, name, sides.get(name, n_classes)) for name in outcomes},
@@ -65,10 +69,33 @@ class Specification:
             n_nodes=None if settings["n_nodes"] == "auto" else int(settings["n_nodes"]),
             options=options,
             sides=sides,
+            shared=frozenset(_tidy(each) for each in equal if isinstance(each, str)),
+            ties=tuple(tuple(map(_tidy, each)) for each in equal if not isinstance(each, str)),
         )
+        specification = specification._freeing(roles, list(map(_tidy, _names(settings["free"]))))
         specification._refuse_idle_options(roles)
         specification._refuse_clashes(roles, settings)
         return specification
+
+    def _freeing(self, roles: Roles, names: list[str]) -> "Specification":
+        """A wave's variance is freed by tying the others, and a parameter in one group by fixing it in the rest."""
+        variances = [[f"var(residual@{label})" for label in roles.outcome[each.waves]] for each in roles.repeated]
+        of_waves = {name for each in variances for name in each}.intersection(names)
+        freed, apart, fixed = [], set(self.group_specific), dict(self.fixed)
+        for name in (each for each in names if each not in of_waves):
+            base = next(
+                (name.removesuffix(f"{{{each}}}") for each in roles.groups if name.endswith(f"{{{each}}}")), name
+            )
+            freed.append(base)
+            if base != name:
+                apart.add(base)
+                fixed |= {label: 0.0 for each in roles.groups if (label := f"{base}{{{each}}}") not in names}
+        changed = replace(self, freed=tuple(dict.fromkeys(freed)), group_specific=frozenset(apart), fixed=fixed)
+        if not of_waves or "residual_variances" in self.wave_specific:
+            return changed
+        others = [tuple(name for name in each[bool(self.lagged) :] if name not in of_waves) for each in variances]
+        ties = *self.ties, *(each for each in others if len(each) > 1)
+        return replace(changed, wave_specific=self.wave_specific | {"residual_variances"}, ties=ties)
 
     def _refuse_idle_options(self, roles: Roles) -> None:
         if self.group_specific and roles.group is None:
@@ -86,6 +113,7 @@ class Specification:
         normal_only = linking + [
             name for name in ("lagged", "residual_correlation", "allow_improper") if settings[name]
         ]
+        normal_only += ["free"] * bool(self.freed)
         others = [each for each in self.families.values() if not each.normal_given_scale]
         normal = list(dict.fromkeys(each for each in self.families.values() if each.normal_given_scale))
         if len(normal) > 1:
@@ -101,6 +129,7 @@ class Specification:
                 f"{normal_only[0]} needs every outcome to be Gaussian, t or skew t, and one has the family {others[0]}."
             )
         linking += [name for name, choice in _OF_SEVERAL_OUTCOMES.items() if settings[name] == choice]
+        linking += ["free"] * bool(self.freed)
         linking += ["factor_scale"] * ("factor_scale" in self.class_specific)
         linking += [f"family={each}" for each in normal if each != Gaussian()]
         if self.sides and linking:
@@ -131,10 +160,15 @@ class Specification:
         """The fixed parameters that single a class out. Log odds other than 0 do so through their reference class."""
         return [name for name, at in self.fixed.items() if name.endswith("]") or (name.startswith("membership") and at)]
 
+    @property
+    def tied_by_class(self) -> list[str]:
+        return [name for names in self.ties for name in names if name.endswith("]")]
+
     def uniform(self, n_classes: int) -> "Specification":
         """This model for any number of classes, with nothing that sets one class apart."""
         fixed = {name: value for name, value in self.fixed.items() if name not in self.fixed_by_class}
-        return replace(self, n_classes=n_classes, as_listed=False, fixed=fixed, sides={})
+        ties = tuple(names for names in self.ties if not any(name.endswith("]") for name in names))
+        return replace(self, n_classes=n_classes, as_listed=False, fixed=fixed, sides={}, ties=ties)
 
 
 def count_classes(n_components: Any) -> tuple[int, dict[str, int]]:

@@ -43,7 +43,10 @@ def by_side(parameterization: Parameterization, panel: Panel, order_of: Callable
     specification = parameterization.specification
     orders = [
         np.arange(count)
-        if specification.fixed_by_class or panel.known is not None or len(specification.bases[name]) > 1
+        if specification.fixed_by_class
+        or specification.tied_by_class
+        or panel.known is not None
+        or len(specification.bases[name]) > 1
         else order_of(parameterization.margin(name), name)
         for name, count in specification.sides.items()
     ]

@@ -234,7 +234,7 @@ def _observed(mixture: FittedMixture, packed: PackedPanel) -> tuple[Errors, Floa
     unconstrained = parameterization.unconstrained(mixture.internal[None])[0]
     jacobian = parameterization.tape.evaluate(unconstrained)[1]
     knots = [p for p in parameterization.of_kind(SHAPE) if p.curved and p.fixed is None]
-    rough = [parameterization.input_index[p.label] for p in knots if p.auxiliary and not p.auxiliary.kinks]
+    rough = [parameterization.input_index[p.key] for p in knots if p.auxiliary and not p.auxiliary.kinks]
     complete = np.asarray(likelihood.evaluate(mixture.internal, True)[2])
     with np.errstate(all="ignore"):  # a degenerate solution may have no finite derivatives
         steps = np.diag(1e-4 / np.sqrt(1 + np.abs((complete @ jacobian * jacobian).sum(axis=0))))

@@ -215,6 +215,8 @@ def results_of(model: Fitted, X: Table = None) -> FitResults:
 
 
 def time_grid(times: Any) -> Floats:
+    if pd.api.types.infer_dtype(np.ravel(times)).startswith(("date", "time")):
+        raise ValueError("times must be numbers on the model's clock, in its unit and from its origin, and not dates.")
     grid = np.atleast_1d(np.asarray(times, dtype=float))
     if grid.ndim != 1 or not np.isfinite(grid).all():
         raise ValueError(f"times must be a list of finite numbers, but is {times!r}.")

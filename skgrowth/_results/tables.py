@@ -38,7 +38,7 @@ def estimate_table(solution: Solution, errors: Errors | None, alpha: float) -> p
             return "fixed"
         if parameter.label in solution.never_seen:
             return "boundary"
-        if parameter.label in undetermined or (
+        if parameter.key in undetermined or (
             parameterization.specification.proportional and parameter.name in undetermined
         ):
             return "not identified"
@@ -134,6 +134,9 @@ def constraints(parameterization: Parameterization) -> Iterator[str]:
         yield "reference levels: " + ", ".join(
             f"{name}={level}" for name, level in model.roles.reference_levels.items()
         )
+    if specification.shared:
+        yield f"equal across classes: {', '.join(sorted(specification.shared))}"
+    yield from ("equal: " + " = ".join(names) for names in specification.ties)
     if specification.fixed:
         yield "fixed: " + ", ".join(f"{name} = {value:g}" for name, value in specification.fixed.items())
 

@@ -6,17 +6,20 @@ One that fits other models, such as `invariance_tests` or `power`, needs the est
 
 from skgrowth._optimize.curvature import Errors
 from skgrowth.inference._classes import classification_table, describe_classes, joint_classes
+from skgrowth.inference._comparison import ThreeStep
 from skgrowth.inference._contrasts import contrast, wald_test
 from skgrowth.inference._curves import class_curves, forecast, level_probabilities, link_function
+from skgrowth.inference._distal_survival import distal_survival
 from skgrowth.inference._dropout import dropout_sensitivity
 from skgrowth.inference._effects import effect_sizes, explained_variance, odds_ratios, standardised_estimates
 from skgrowth.inference._errors import bootstrap_errors, cluster_errors
-from skgrowth.inference._imputation import impute, pool
+from skgrowth.inference._imputation import impute
 from skgrowth.inference._mediation import mediation
 from skgrowth.inference._misfit import modification_indices, residual_moments
 from skgrowth.inference._missing import little_test, missing_patterns
 from skgrowth.inference._moderation import conditional_effects, regions_of_significance, simple_trajectories
 from skgrowth.inference._nested import invariance_tests, likelihood_ratio_test
+from skgrowth.inference._pooling import pool
 from skgrowth.inference._power import power, sample_size
 from skgrowth.inference._replication import bootstrap_stability, split_half
 from skgrowth.inference._residuals import (
@@ -28,7 +31,7 @@ from skgrowth.inference._residuals import (
 )
 from skgrowth.inference._risk_accuracy import risk_accuracy, risk_scorer
 from skgrowth.inference._survival import event_risk, hazard_ratios, survival_curves
-from skgrowth.inference._three_step import ThreeStep, distal_outcome, membership_predictors
+from skgrowth.inference._three_step import distal_outcome, membership_predictors
 
 __all__ = [
     "Errors",
@@ -42,6 +45,7 @@ __all__ = [
     "contrast",
     "describe_classes",
     "distal_outcome",
+    "distal_survival",
     "dropout_sensitivity",
     "effect_sizes",
     "event_risk",

@@ -16,7 +16,7 @@ from skgrowth._optimize.refit import refit
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._results.training_data import subject_weight
-from skgrowth._utils.typing import Floats, Integers, Table
+from skgrowth._utils.typing import Booleans, Floats, Integers, Table
 from skgrowth._utils.wording import counted, warn
 from skgrowth._utils.workers import run
 from skgrowth.exceptions import SolutionWarning
@@ -171,7 +171,12 @@ def resample_and_fit(
 def _clustered(fit: FitResults, X: Table, groups: Any) -> tuple[Panel, Integers]:
     """The training subjects that count, and the number of each one's cluster."""
     panel = fit.subjects(X, training=True)[1]
-    column = only(variables(X, groups, "groups"), "groups")[panel.informative()]
+    return panel.take(panel.informative()), cluster_numbers(X, groups, panel.informative(), "groups")
+
+
+def cluster_numbers(X: Table, groups: Any, rows: Booleans, parameter: str) -> Integers:
+    """Of some rows of X."""
+    column = only(variables(X, groups, parameter), parameter)[rows]
     if column.hasnans:
         raise ValueError(
             f"'{column.name}' is missing for {counted(column.isna().sum(), 'subject')}. Give each a cluster."
@@ -181,4 +186,4 @@ def _clustered(fit: FitResults, X: Table, groups: Any) -> tuple[Panel, Integers]
         raise ValueError(f"'{column.name}' holds one cluster, and cluster-robust errors need several.")
     if len(names) < 20:
         warn([SolutionWarning(f"With only {len(names)} clusters, the errors are imprecise and tend to be too small.")])
-    return panel.take(panel.informative()), clusters
+    return clusters

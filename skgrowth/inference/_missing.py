@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import chi2
 
+from skgrowth._data.cells import holds_lists
 from skgrowth._data.codes import Variable, refuse_codes, refuse_codes_in
 from skgrowth._data.columns import refuse_overlooked_waves, select
 from skgrowth._data.frames import read_table
@@ -106,6 +107,9 @@ def _chosen(X: Table, columns: Any, missing_values: Any) -> tuple[pd.DataFrame, 
     frame, _, codes = read_table(X, missing_values)
     labels = list(frame.columns)
     chosen = labels if columns is None else select(labels, columns, "columns", waves=True)
+    lists = [label for label in chosen if holds_lists(frame[label])]
+    if lists:
+        raise ValueError(f"{quoted(lists)} holds lists, but patterns of gaps need a column for each wave. Use to_wide.")
     if isinstance(columns, str) and columns not in labels:
         refuse_overlooked_waves(columns, chosen, sorted(set(labels) - set(chosen)))
         if all(dtype.kind in "iuf" for dtype in frame.dtypes[chosen]):

@@ -1,107 +1,104 @@
-"""The estimators of the third step. Each returns (classes, terms) estimates and every subject's influence on them.
+"""The estimators that go through assignments. Each reports (classes, terms) results, one class after another.
 
 Subjects have been assigned to classes, and D[c, s] is the chance that a member of class c is assigned to s. The BCH
 method weights subject i into class c by inv(D)[s_i, c]. The ML method fits a latent class model in which the
-assignment is an indicator with the known error rates D. `link` is the (subjects, classes) matrix of either.
+assignment is an indicator with the error rates D. A `link` is the (subjects, classes) matrix of either.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import approx_fprime, minimize
-from scipy.special import log_softmax, logsumexp, softmax
+from scipy.special import log_softmax, softmax
 
-from skgrowth._utils.typing import Floats
-
-Estimate = tuple[Floats, Floats]  # (classes, terms); (subjects, classes * terms), per unit of weight
-
-
-def bch_means(link: Floats, values: Floats, weights: Floats) -> Estimate:
-    """Weighted means or shares, with the BCH weights (Bolck, Croon and Hagenaars, 2004; Vermunt, 2010)."""
-    sizes = weights @ link
-    means = link.T * weights @ values / sizes[:, None]
-    influence = (link / sizes)[:, :, None] * (values[:, None] - means)
-    return means, influence.reshape(len(values), -1)
+from skgrowth._utils.typing import Floats, Integers
+from skgrowth.inference._stacking import Evidence, Problem, Terms, maximum
+from skgrowth.inference._step_two import Logit, mixed
 
 
-def ml_means(link: Floats, values: Floats, weights: Floats) -> Estimate:
-    """A normal outcome, with a mean and a variance for each class."""
-    K, centre, scale = link.shape[1], values.mean(), values.std()
+class Estimator(NamedTuple):
+    start: Floats
+    model: Callable[[Floats, Floats], tuple[Floats, Floats]]  # from parameters and a link: values and their scores
+    report: Callable[[Floats], Floats]
+
+
+def through_assignments(
+    estimator: Estimator, assigned: Integers, weights: Floats, method: str, evidence: Evidence
+) -> Problem:
+    """D is estimated too. It is that of these subjects, as those who lack a variable are misclassified more often."""
+    n_classes, size = evidence.posteriors.shape[1], len(estimator.start)
+    chosen = np.eye(n_classes)[assigned]
+
+    def link(rates: Floats) -> Floats:
+        return np.asarray(np.linalg.inv(rates) if method == "bch" else rates.T)[assigned]
+
+    def terms(at: Floats, given: Evidence) -> Terms:
+        rates = at[size:].reshape(n_classes, n_classes)
+        misses = given.posteriors[:, :, None] * (chosen[:, None] - rates)
+        scores = np.hstack([estimator.model(at[:size], link(rates))[1], misses.reshape(len(chosen), -1)])
+        return Terms(scores, estimator.report(at[:size]).ravel())
+
+    joint = evidence.posteriors.T * weights @ chosen
+    rates = joint / joint.sum(axis=1, keepdims=True)
+    fixed = link(rates)
+    estimate = maximum(lambda at: estimator.model(at, fixed), estimator.start, weights)
+    return Problem(np.r_[estimate, rates.ravel()], terms)
+
+
+def bch_means(values: Floats, n_classes: int) -> Estimator:
+    """Weighted means or shares (Bolck, Croon and Hagenaars, 2004; Vermunt, 2010)."""
+    centre, scale = values.mean(axis=0), values.std(axis=0)
     z = (values - centre) / scale
 
-    def model(theta: Floats) -> tuple[Floats, Floats]:
+    def model(means: Floats, link: Floats) -> tuple[Floats, Floats]:
+        errors = z[:, None] - means.reshape(n_classes, -1)
+        scores = link[:, :, None] * errors
+        return -(scores * errors).sum(axis=(1, 2)) / 2, scores.reshape(len(z), -1)
+
+    return Estimator(np.zeros(n_classes * z.shape[1]), model, lambda at: centre + scale * at.reshape(n_classes, -1))
+
+
+def ml_means(values: Floats, n_classes: int) -> Estimator:
+    """A normal outcome, with a mean and a variance for each class."""
+    K, centre, scale = n_classes, values.mean(), values.std()
+    z = (values - centre) / scale
+
+    def model(theta: Floats, link: Floats) -> tuple[Floats, Floats]:
         logits, means, log_sds = np.r_[theta[: K - 1], 0], theta[K - 1 : 2 * K - 1], theta[2 * K - 1 :]
         standard = (z - means) * np.exp(-log_sds)
-        value, t = _mix(log_softmax(logits) - log_sds - standard**2 / 2, link)
+        value, t = mixed(log_softmax(logits) - log_sds - standard**2 / 2 + _logarithm(link))
         return value, np.hstack([(t - softmax(logits))[:, :-1], t * standard * np.exp(-log_sds), t * (standard**2 - 1)])
 
-    start = np.r_[_start_logits(link), z[:, 0] @ link / link.sum(axis=0), np.zeros(K)]
-    return _m_estimate(model, start, weights, lambda theta: centre + scale * theta[K - 1 : 2 * K - 1, None])
+    return Estimator(np.zeros(3 * K - 1), model, lambda theta: centre + scale * theta[K - 1 : 2 * K - 1])
 
 
-def ml_shares(link: Floats, values: Floats, weights: Floats) -> Estimate:
+def ml_shares(values: Floats, n_classes: int) -> Estimator:
     """A categorical outcome, given as an indicator for each level."""
-    K = link.shape[1]
+    K = n_classes
 
     def log_shares(theta: Floats) -> Floats:
         return log_softmax(np.column_stack([theta[K - 1 :].reshape(K, -1), np.zeros(K)]), axis=1)
 
-    def model(theta: Floats) -> tuple[Floats, Floats]:
+    def model(theta: Floats, link: Floats) -> tuple[Floats, Floats]:
         logits, levels = np.r_[theta[: K - 1], 0], log_shares(theta)
-        value, t = _mix(log_softmax(logits) + values @ levels.T, link)
+        value, t = mixed(log_softmax(logits) + values @ levels.T + _logarithm(link))
         by_level = t[:, :, None] * (values[:, None] - np.exp(levels))[:, :, :-1]
         return value, np.hstack([(t - softmax(logits))[:, :-1], by_level.reshape(len(t), -1)])
 
-    start = np.r_[_start_logits(link), np.zeros(K * (values.shape[1] - 1))]
-    return _m_estimate(model, start, weights, lambda theta: np.exp(log_shares(theta)))
+    return Estimator(np.zeros(K - 1 + K * (values.shape[1] - 1)), model, lambda theta: np.exp(log_shares(theta)))
 
 
-def logit_slopes(link: Floats, values: Floats, weights: Floats, method: str) -> Estimate:
+def logit_slopes(values: Floats, n_classes: int, method: str) -> Estimator:
     """A multinomial logit of the class on predictors. The slopes are those against the last class."""
-    K, scale = link.shape[1], values.std(axis=0)
-    x = np.column_stack([np.ones(len(values)), (values - values.mean(axis=0)) / scale])
+    logit = Logit.on(values, n_classes)
 
-    def coefficients(theta: Floats) -> Floats:
-        return np.vstack([theta.reshape(K - 1, -1), np.zeros(x.shape[1])])
+    def model(theta: Floats, link: Floats) -> tuple[Floats, Floats]:
+        log_priors = logit.log_priors(theta, 0)
+        value, t = mixed(log_priors + _logarithm(link)) if method == "ml" else ((link * log_priors).sum(axis=1), link)
+        return value, logit.scores(t - np.exp(log_priors))
 
-    def model(theta: Floats) -> tuple[Floats, Floats]:
-        log_prior = log_softmax(x @ coefficients(theta).T, axis=1)
-        value, t = _mix(log_prior, link) if method == "ml" else ((link * log_prior).sum(axis=1), link)
-        return value, ((t - np.exp(log_prior))[:, :-1, None] * x[:, None]).reshape(len(x), -1)
-
-    return _m_estimate(model, np.zeros((K - 1) * x.shape[1]), weights, lambda theta: coefficients(theta)[:, 1:] / scale)
+    return Estimator(np.zeros(logit.size), model, logit.slopes)
 
 
-def _mix(log_joint: Floats, link: Floats) -> tuple[Floats, Floats]:
-    """Each subject's log-likelihood and posteriors, with the assignment as an indicator of the class."""
-    log_joint = log_joint + np.log(np.maximum(link, 1e-300))
-    value = logsumexp(log_joint, axis=1)
-    return value, np.exp(log_joint - value[:, None])
-
-
-def _start_logits(link: Floats) -> Floats:
-    """Rough logits of the class shares, against the last class."""
-    return np.log(link.sum(axis=0)[:-1] / link.sum(axis=0)[-1])
-
-
-def _m_estimate(
-    model: Callable[[Floats], tuple[Floats, Floats]], start: Floats, weights: Floats, report: Callable[[Floats], Floats]
-) -> Estimate:
-    """Maximise the weighted sum of `model`'s values, which come with scores. NaN marks what runs off to infinity."""
-    shares = weights / weights.sum()
-
-    def objective(theta: Floats) -> tuple[float, Floats]:
-        values, scores = model(theta)
-        return float(-shares @ values), -shares @ scores
-
-    # All parameters are logits or logarithms on standardised data, so one at the bound has no finite estimate.
-    options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 5000}
-    theta = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=[(-30, 30)] * len(start), options=options).x
-    hessian = approx_fprime(theta, lambda at: objective(at)[1], 1e-6).reshape(len(theta), -1) * weights.sum()
-    spectrum, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-    firm = spectrum > 1e-3
-    jacobian = approx_fprime(theta, lambda at: report(at).ravel(), 1e-7).reshape(-1, len(theta))
-    influence = model(theta)[1] @ (vectors[:, firm] / spectrum[firm]) @ (jacobian @ vectors[:, firm]).T
-    loose = np.column_stack([vectors[:, ~firm], np.eye(len(theta))[:, np.abs(theta) > 29.9]])
-    influence[:, np.linalg.norm(jacobian @ loose, axis=1) > 0.01 * np.linalg.norm(jacobian, axis=1) + 1e-4] = np.nan
-    return report(theta), influence
+def _logarithm(link: Floats) -> Floats:
+    return np.log(np.maximum(link, 1e-300))

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, ClassVar, Literal, Self, cast
 
@@ -9,6 +10,7 @@ import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from skgrowth._data.per_subject import aligned
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
@@ -31,7 +33,7 @@ from skgrowth._utils.options import (
     whole,
 )
 from skgrowth._utils.typing import Floats, Integers, Table
-from skgrowth._utils.wording import counted, warn
+from skgrowth._utils.wording import counted, listed, warn
 from skgrowth._utils.workers import one_job
 from skgrowth.exceptions import SolutionWarning
 from skgrowth.model_selection import _blrt, _choice, _table
@@ -98,6 +100,8 @@ class ClassEnumerator(Selector):
         The fitted estimator for each number of classes.
     cautions_ : list of str
         What is doubtful about the choice.
+    reason_ : str or None
+        What was given to `choose`.
     rivals_ : DataFrame or None
         A row for each rival, best first: ``rival``, ``n_components``, ``log_likelihood``, ``n_parameters``, ``bic``,
         ``delta_bic`` (negative if it beats the chosen model) and the ``params`` that make it of an LGMMClassifier. On a
@@ -129,6 +133,8 @@ class ClassEnumerator(Selector):
     Nylund, K. L., Asparouhov, T. and Muthén, B. O. (2007). Deciding on the number of classes in latent class analysis
     and growth mixture modeling: a Monte Carlo simulation study. Structural Equation Modeling, 14.
     """
+
+    reason_: str | None = None
 
     _kinds: ClassVar = Selector._kinds | {
         "criterion": one_of(*CRITERIA, "blrt", "cv"),
@@ -251,11 +257,45 @@ class ClassEnumerator(Selector):
         self._judge(rivals.against(self.n_components_) if self.rivals and not to_predict else None)
         return self
 
+    def choose(self, n_components: int, reason: str) -> Self:
+        """A copy that stands for another of the fitted numbers of classes. Nothing is refitted.
+
+        Parameters
+        ----------
+        n_components : int
+        reason : str
+            Why, for the print and the report, which also say what the criterion chose.
+
+        Returns
+        -------
+        ClassEnumerator
+            Its ``reason_`` holds the reason. The rivals' verdict is kept only for the number that they were fitted for.
+        """
+        check_is_fitted(self, "results_")
+        if n_components not in self.estimators_:
+            raise ValueError(
+                f"n_components must be among those fitted, {listed(self.estimators_)}, not {n_components!r}."
+            )
+        if not (isinstance(reason, str) and reason.strip()):
+            raise ValueError("reason must say in words why this number is chosen.")
+        fits = {k: estimator.fit_results_ for k, estimator in self.estimators_.items()}
+        if not fits[n_components].solution.proper:
+            raise ValueError(
+                f"The fit with {counted(n_components, 'class')} is {self.results_.at[n_components, 'passed_over']}."
+            )
+        other = copy(self)
+        other._stand_for(int(n_components), fits)
+        other.reason_ = reason.strip()
+        if n_components != self.n_components_:
+            other._judge(None)
+        return other
+
     def __str__(self) -> str:
         if not hasattr(self, "results_"):
             return repr(self)
         flags = [f"{counted(k, 'class')}: {text}" for k, text in self.results_["cautions"].items() if text]
         largest = self.estimators_[max(self.estimators_)].fit_results_
+        by = self.criterion.upper() if self.reason_ is None else f"the researcher ({self.reason_})"
         lines = [
             *([textwrap.fill(self.verdict_, tables.WIDTH), ""] if self.verdict_ else []),
             f"Class enumeration of {type(self.best_estimator_).__name__}: "
@@ -264,7 +304,7 @@ class ClassEnumerator(Selector):
             "",
             _table.formatted(self.results_, self.n_components_).to_string(),
             "",
-            f"* {counted(self.n_components_, 'class')}, chosen by {self.criterion.upper()}. Each criterion's choice: "
+            f"* {counted(self.n_components_, 'class')}, chosen by {by}. Each criterion's choice: "
             + ", ".join(f"{name.upper()} {k}" for name, k in self.choices_.items()),
             *tables.bullets("Flags", flags),
             *tables.bullets("Cautions about the choice", self.cautions_),
@@ -298,13 +338,16 @@ class ClassEnumerator(Selector):
         # Too few draws to reject would always choose the fewest classes.
         powerless = self.n_bootstrap != "auto" and 1 / (self.n_bootstrap + 1) > self.alpha
         self.choices_ = _choice.choices(self.results_.assign(blrt_p=np.nan) if powerless else self.results_, self.alpha)
-        self.n_components_ = k = int(self.choices_.get(self.criterion, self.results_.index[0]))
-        self.best_estimator_ = self.estimators_[k]
+        self._stand_for(int(self.choices_.get(self.criterion, self.results_.index[0])), fits)
+        self.reason_ = None
+        if training.weight_type == "sampling" and self.n_bootstrap == "auto":
+            self.cautions_.append("The BLRT was skipped, because sampling weights rule it out.")
+
+    def _stand_for(self, k: int, fits: dict[int, FitResults]) -> None:
+        self.n_components_, self.best_estimator_ = k, self.estimators_[k]
         urgent, other = _choice.choice_cautions(self.results_, self.choices_, k)
         own = [caution.text for caution in _choice.row_cautions(fits[k], fits.get(k - 1))]
-        if training.weight_type == "sampling" and self.n_bootstrap == "auto":
-            other.append("The BLRT was skipped, because sampling weights rule it out.")
-        self.cautions_ = [*map(str, training.warnings), *urgent, *own, *other]
+        self.cautions_ = [*fits[k].data_warnings, *urgent, *own, *other]
         warn([*map(SolutionWarning, urgent), *(caution.category(caution.text) for caution in fits[k].cautions)])
 
 

@@ -2,6 +2,7 @@
 
 from skgrowth.plots._comparison import ComparisonDisplay
 from skgrowth.plots._criteria import CriteriaDisplay
+from skgrowth.plots._forest import ForestDisplay
 from skgrowth.plots._link import LinkDisplay
 from skgrowth.plots._moderation import SignificanceRegionsDisplay, SimpleTrajectoriesDisplay
 from skgrowth.plots._posteriors import PosteriorDisplay
@@ -15,6 +16,7 @@ from skgrowth.plots._trajectories import TrajectoryDisplay
 __all__ = [
     "ComparisonDisplay",
     "CriteriaDisplay",
+    "ForestDisplay",
     "LinkDisplay",
     "PosteriorDisplay",
     "ResidualDisplay",

@@ -108,6 +108,16 @@ def test_analyses_take_lists(long, fitted, tmp_path):
     assert "300 subjects" in sg.write_report(fitted, X, tmp_path / "report.html").read_text("utf-8")
 
 
+def test_what_cannot_take_lists_or_dates_says_so(long, fitted):
+    X = nested(long)
+    with pytest.raises(ValueError, match="need a column for each wave"):
+        inference.missing_patterns(X, "lab")
+    with pytest.raises(ValueError, match="'dose' should hold one value"):
+        inference.distal_outcome(fitted, X, "dose")
+    with pytest.raises(ValueError, match="and not dates"):
+        fitted.predict_trajectory(X, [pd.Timestamp("2022-01-01")])
+
+
 def test_one_long_history_pads_nobody():
     years = np.linspace(0, 3, 5000)
     long = pd.concat(

@@ -114,6 +114,15 @@ def test_dates_give_what_numbers_give(long, X):
         assert_allclose(transformer.fit_transform(on_dates.assign(index=date)), expected, rtol=1e-3, atol=1e-3)
 
 
+def test_time_zones():
+    dates = pd.to_datetime(["2021-01-01 06:00", "2021-01-02 11:00", "2021-01-02 13:00"]).tz_localize("Australia/Sydney")
+    X = nested(pd.DataFrame({"id": 1, "year": dates, "lab": [1.0, 2, 3]}))
+    assert X.loc[1, "year"] == list(dates)
+    assert features(at="2021-01-02 01:00Z").fit_transform(X)["lab_last"].item() == 2
+    with pytest.raises(ValueError, match="has a time zone"):
+        features(at="2021-01-02 12:00").fit(X)
+
+
 def test_the_layout_does_not_matter(long, X):
     expected = features().fit_transform(X)
     wide = sg.to_wide(long, id="id", time="year", outcome="lab", times="individual")
@@ -184,6 +193,8 @@ def test_saving(long, tmp_path):
         ({"at": 2}, lambda long: nested(dated(long)), "is a number, but 'year' holds dates"),
         ({"at": "index"}, lambda long: nested(long).assign(index=[np.nan] + [1.0] * 299), "missing for 1 subject"),
         ({"at": "index"}, lambda long: nested(dated(long)).assign(index=1.0), "both hold dates"),
+        ({"horizon": pd.Timedelta(days=365)}, nested, "horizon must be a number in their unit"),
+        ({"at": "2021-01-01 12:00+10:00"}, lambda long: nested(dated(long)), "has a time zone"),
         ({"horizon": -1}, nested, "horizon must be"),
     ],
 )

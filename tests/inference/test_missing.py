@@ -188,3 +188,17 @@ def test_a_seed_gives_the_same_imputations_when_the_data_differ_by_rounding():
         inference.impute(with_effects("x"), each, n_imputations=2, random_state=0)[1] for each in (X, X * (1 + 1e-12))
     )
     assert_allclose(first["x"], second["x"], atol=1e-6)
+
+
+@pytest.mark.parametrize("binary", [False, True])
+def test_imputation_keeps_an_effect_that_differs_by_class(binary):
+    rng = np.random.default_rng(0)
+    classes, dose = rng.integers(2, size=1500), rng.integers(2, size=1500) * 1.0 if binary else rng.normal(size=1500)
+    Y = (8 * classes + 1.5 * dose * (2 * classes - 1) + rng.normal(size=1500))[:, None] + rng.normal(size=(1500, 3))
+    X = pd.DataFrame(Y).add_prefix("y_").assign(dose=np.where(rng.random(1500) < 0.4, np.nan, dose))
+    options = {"growth_covariates": {"intercept": ["dose"]}, "class_specific": ["growth_effects"]}
+    model = sg.LGMMClassifier(2, outcome="y", random_effects=["intercept"], random_state=0, **options)
+    pooled = sg.inference.pool(model, sg.inference.impute(model, X, n_imputations=5, random_state=0))
+    effects = pooled.loc[["intercept~dose[0]", "intercept~dose[1]"]]
+    assert (np.abs(effects["estimate"] - [-1.5, 1.5]) < 3 * effects["std_error"]).all()
+    assert effects["std_error"].max() < 0.15

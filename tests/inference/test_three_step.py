@@ -12,7 +12,7 @@ import skgrowth as sg
 from skgrowth.exceptions import IdentificationWarning, SolutionWarning
 from skgrowth.inference import distal_outcome, membership_predictors
 
-METHODS = ["bch", "ml"]
+METHODS = ["bch", "ml", "two_step"]
 
 
 def study(n, curves=((10, 0), (10.5, 0.3)), **options):
@@ -77,7 +77,7 @@ def test_the_estimates_solve_their_defining_equations(small):
     posteriors, assigned, x = model.predict_proba(X), model.predict_class(X), X["x"].to_numpy()
     D = np.array([[t[assigned == s].sum() / t.sum() for s in range(2)] for t in posteriors.T])
     bch = [np.average(x, weights=weights) for weights in np.linalg.inv(D)[assigned].T]
-    assert_allclose(distal_outcome(model, X, "x").estimates["estimate"], bch)
+    assert_allclose(distal_outcome(model, X, "x", method="bch").estimates["estimate"], bch)
 
     def maximum(joint, start):
         """`joint` gives the two classes' terms, before the chance of the assignment."""
@@ -160,7 +160,7 @@ def test_a_negative_share_points_to_ml(small):
     model, X = small
     rare = (model.predict_class(X) == 1) & X["event"]
     with pytest.warns(SolutionWarning, match="negative share of 'event'.*method='ml'"):
-        distal_outcome(model, X, rare)
+        distal_outcome(model, X, rare, method="bch")
     assert distal_outcome(model, X, rare, method="ml").estimates["estimate"].between(0, 1).all()
 
 
@@ -178,7 +178,7 @@ def test_what_prevents_an_analysis_is_named(small):
         for function in (distal_outcome, membership_predictors):
             with pytest.raises(ValueError, match=message):
                 function(*arguments)
-    with pytest.raises(ValueError, match="method must be 'ml' or 'bch'"):
+    with pytest.raises(ValueError, match="method must be 'two_step' or 'bch' or 'ml'"):
         distal_outcome(model, X, "later", method="modal")
 
 

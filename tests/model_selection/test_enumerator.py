@@ -236,3 +236,17 @@ def test_a_backend_that_returns_all_results_at_once_gives_the_same_table(cohort)
     with joblib.parallel_config(backend="multiprocessing"):
         results = enumerate_classes(sg.LGMMClassifier(), [3, 4], cohort, n_jobs=2, **options).results_
     pd.testing.assert_frame_equal(results, expected)
+
+
+def test_the_researcher_may_choose_another_number(cohort, tmp_path):
+    enumeration = sg.ClassEnumerator(sg.LGMMClassifier(), 4, n_bootstrap=0, random_state=0).fit(cohort)
+    chosen = enumeration.choose(2, "two are <enough>")
+    assert (enumeration.n_components_, enumeration.reason_) == (3, None)
+    assert chosen.best_estimator_ is enumeration.estimators_[2]
+    loaded = sg.load_model(sg.save_model(chosen, tmp_path / "chosen.json"))
+    assert loaded.predict_proba(cohort).shape == (240, 2)
+    assert "2 classes, chosen by the researcher (two are <enough>)" in str(loaded)
+    page = sg.write_report(loaded, cohort, tmp_path / "report.html").read_text("utf-8")
+    assert "The researcher chose 2 classes</b>, among 1, 2, 3 and 4: two are &lt;enough&gt;" in page
+    with pytest.raises(ValueError, match="among those fitted"):
+        enumeration.choose(7, "more")

@@ -157,6 +157,14 @@ class Component:
         """Waves, other waves, and the correlations of their residuals."""
         yield from ()
 
+    def covariances(self, cells: Floats) -> Iterator[tuple[int, int, Floats]]:
+        """A wave, another wave, and what it adds to the covariance of their residuals."""
+        yield from ()
+
+    def depart(self, cells: Floats, growth: Floats, parts: Parts, waves: Floats) -> Parts:
+        """Change single waves, before any regression is carried through. `waves` marks the wave of each row."""
+        return parts
+
     def propagate(self, cells: Floats, parts: Parts) -> Parts:
         """Carry its regressions through the moments."""
         return parts

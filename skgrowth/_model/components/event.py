@@ -113,7 +113,7 @@ class Event(EndpointComponent):
         time, status, entry = event[:, :3].T
         if not status.any():
             raise ValueError(f"No subject had the event: '{self.endpoint.labels[1]}' is never 1.")
-        cuts = _cuts(self.model.specification.options["baseline_hazard"], time[status > 0], weights[status > 0])
+        cuts = hazard_cuts(self.model.specification.options["baseline_hazard"], time[status > 0], weights[status > 0])
         reference = float(10 ** np.rint(np.log10(quantiles(time, weights, 1)[0])))
         rate = weights @ status / (weights @ (time - entry)) * (reference if cuts is None else 1)
         return {
@@ -154,7 +154,7 @@ class Event(EndpointComponent):
         time, status, x = time[subject], status[subject], self.covariates.with_constant(event[subject, 3:])
         if self.cuts is None:
             return Rows(subject, Encoded(status), np.column_stack([x, np.log(time / self.reference)]))
-        exposure = self._exposure(time)
+        exposure = time_in_intervals(self.cuts, time)
         row, interval = np.nonzero(exposure > 0)
         is_last = interval == np.searchsorted(self.cuts, time)[row]
         features = np.hstack([x[row], np.eye(len(self.cuts) + 1)[interval, 1:]])
@@ -182,12 +182,9 @@ class Event(EndpointComponent):
         if self.cuts is None:
             return np.exp(level) * (times / self.reference) ** values[..., count:]
         ratios = np.concatenate([0 * values[..., :1], values[..., count:]], axis=-1)
-        return (np.exp(np.minimum(level + ratios, 300))[..., None, :] * self._exposure(times)).sum(axis=-1)
-
-    def _exposure(self, times: Floats) -> Floats:
-        """(..., intervals): the time lived in each."""
-        starts = np.r_[0, self.cuts]
-        return np.clip(times[..., None] - starts, 0, np.r_[np.diff(starts), np.inf])
+        return (np.exp(np.minimum(level + ratios, 300))[..., None, :] * time_in_intervals(self.cuts, times)).sum(
+            axis=-1
+        )
 
     def entry_chances(self, cells: Floats, panel: Panel) -> Floats | None:
         if not self.delayed:
@@ -232,7 +229,13 @@ class Event(EndpointComponent):
         yield f"event: {self.endpoint.labels[1]}{entry if self.delayed else ''}; {baseline}"
 
 
-def _cuts(baseline: Any, times: Floats, weights: Floats) -> Floats | None:
+def time_in_intervals(cuts: Floats, times: Floats) -> Floats:
+    """(..., intervals): the time lived in each."""
+    starts = np.r_[0, cuts]
+    return np.clip(times[..., None] - starts, 0, np.r_[np.diff(starts), np.inf])
+
+
+def hazard_cuts(baseline: Any, times: Floats, weights: Floats) -> Floats | None:
     if isinstance(baseline, str):
         rounded = [float(f"{cut:.3g}") for cut in quantiles(times, weights, INTERVALS - 1)]
         return None if baseline == "weibull" else np.unique([cut for cut in rounded if cut < times.max()])

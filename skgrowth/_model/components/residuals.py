@@ -118,7 +118,7 @@ class _Variances(NamedTuple):
     def record(self, recorder: Recorder, cells: list[list[Value]]) -> None:
         for parameter in self.parameters:
             if parameter.fixed is None:
-                free = recorder.input(parameter.label)
+                free = recorder.input(parameter.key)
                 variance = free * free if self.as_squares else exp(free)
             else:
                 variance = parameter.fixed * float(parameter.loading[parameter.slot])
@@ -129,4 +129,4 @@ class _Variances(NamedTuple):
         for parameter in self.parameters:
             if parameter.fixed is None:
                 variances = np.maximum(cells[:, parameter.cells, parameter.slot], 1e-300)
-                yield parameter.label, (np.sqrt(variances) if self.as_squares else np.log(variances)).mean(axis=1)
+                yield parameter.key, (np.sqrt(variances) if self.as_squares else np.log(variances)).mean(axis=1)

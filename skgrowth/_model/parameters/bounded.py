@@ -25,7 +25,7 @@ class Bounded:
             slot = parameter.slot
             if parameter.fixed is None:
                 low = cells[parameter.cells[0]][slot - 1] if follows else lowest
-                free = recorder.input(parameter.label)
+                free = recorder.input(parameter.key)
                 value = low + (free * free if high == np.inf else (high - low) * (0.5 + 0.5 * sin(free)))
             else:
                 value = parameter.linear(parameter.fixed) * float(parameter.loading[slot])
@@ -39,11 +39,11 @@ class Bounded:
                 low = cells[:, cell, parameter.slot - 1] if follows else lowest
                 gap = cells[:, cell, parameter.slot] - low
                 if high == np.inf:
-                    yield parameter.label, np.sqrt(np.where(gap > -1e-12, np.abs(gap), 0.05))
+                    yield parameter.key, np.sqrt(np.where(gap > -1e-12, np.abs(gap), 0.05))
                 else:
                     sine = 2 * gap / np.maximum(high - low, 1e-300) - 1
                     inside = np.where(np.abs(sine) < 1 + 1e-9, sine.clip(-1, 1), 0.9 * np.sign(sine))
-                    yield parameter.label, np.arcsin(inside)
+                    yield parameter.key, np.arcsin(inside)
 
 
 def _range(parameter: Parameter, others: Sequence[Parameter]) -> Range:

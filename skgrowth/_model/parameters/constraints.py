@@ -12,6 +12,7 @@ def tie_and_fix(model: Model, template: Parameter, specification: Specification)
     """One parameter for each set of cells that share a value."""
     n_groups, names = model.layout.n_groups, (template.name, *template.aliases)
     by_class = template.always_by_class or not specification.class_specific.isdisjoint((template.kind.name, *names))
+    by_class = by_class and specification.shared.isdisjoint(names)
     by_group = template.always_by_group or not specification.group_specific.isdisjoint((template.kind.name, *names))
     numbers = class_numbers(model, template, specification)
     several = max(specification.class_of(_outcome(model, template))) > 0

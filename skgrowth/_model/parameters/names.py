@@ -6,6 +6,7 @@ from skgrowth._model.components import BY_WAVE, COMPONENTS
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.constraints import class_numbers
 from skgrowth._model.parameters.parameter import Parameter
+from skgrowth._model.parameters.ties import is_named
 from skgrowth._utils.wording import quoted
 
 
@@ -21,6 +22,8 @@ def check_names(model: Model) -> None:
         component.check_constraints()
     if specification.fixed:
         _check_fixed(model, templates)
+    if specification.shared or specification.ties:
+        _check_equal(model, templates)
 
 
 def _by_wave_anyway(model: Model, kind: str) -> bool:
@@ -64,6 +67,34 @@ def _labels(model: Model, template: Parameter) -> Iterator[str]:
     numbers = [f"[{number}]" for number in class_numbers(model, template, model.specification).values()]
     for name in (template.name, *template.aliases):
         yield from (name + level + number for level in ["", *levels] for number in ["", *numbers])
+
+
+def _check_equal(model: Model, templates: list[Parameter]) -> None:
+    specification = model.specification
+    unknown = sorted(specification.shared - _names(templates))
+    if unknown:
+        raise ValueError(
+            f"equal names {quoted(unknown)}. A bare name ties one of {_shown(templates)} across the classes. To tie "
+            "different parameters, put them in a list of their own, as in equal=[['linear[0]', 'linear[1]']]."
+        )
+    idle = specification.shared - _names([each for each in templates if each.always_by_class])
+    idle &= _names(
+        [
+            each
+            for each in templates
+            if specification.class_specific.isdisjoint((each.kind.name, each.name, *each.aliases))
+        ]
+    )
+    if idle:
+        raise ValueError(
+            f"equal names {quoted(sorted(idle))}, which the classes share already. To tie different parameters, put "
+            "them in a list of their own."
+        )
+    parameters = [each for component in model.components for each in component.parameters(specification)]
+    for name in (name for names in specification.ties for name in names):
+        if not any(is_named(parameter, name) for parameter in parameters):
+            labels = quoted([parameter.label for parameter in parameters], 20)
+            raise ValueError(f"equal names '{name}', which this model does not have. Its parameters are {labels}.")
 
 
 def _check_fixed(model: Model, templates: list[Parameter]) -> None:

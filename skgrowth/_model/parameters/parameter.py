@@ -42,6 +42,12 @@ class Parameter:
     classes: tuple[int, ...] = ()
     number: int | None = None  # of its class, where others have their own
     level: str = ""  # likewise for a group
+    equals: str | None = None  # the label of another, whose value it takes
+
+    @property
+    def key(self) -> str:
+        """The same for all that have one value."""
+        return self.equals or self.label
 
     @property
     def own(self) -> bool:

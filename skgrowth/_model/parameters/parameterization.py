@@ -11,8 +11,9 @@ from skgrowth._auxiliary import ParameterKind
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.span import Span
+from skgrowth._model.parameters.ties import tied
 from skgrowth._model.specification import Specification
-from skgrowth._utils.typing import Floats
+from skgrowth._utils.typing import Floats, Integers
 
 
 class Parameterization:
@@ -22,6 +23,9 @@ class Parameterization:
         self.model, self.specification, layout = model, specification, model.layout
         self.n_classes, self.n_cells = specification.n_classes, specification.n_classes * layout.n_groups
         self.by_component = {component: component.parameters(specification) for component in model.components}
+        if specification.ties:
+            followers = tied([each for own in self.by_component.values() for each in own], specification)
+            self.by_component = {key: [followers.get(p, p) for p in own] for key, own in self.by_component.items()}
         self.parameters = [parameter for each in self.by_component.values() for parameter in each]
         centring = layout.loading(layout.curve, model.factors.offset)
         self.linear = Span([p for p in self.parameters if not p.curved], self.n_cells, centring)
@@ -61,7 +65,7 @@ class Parameterization:
         """The value of each of `parameters`, in the user's units."""
         values = np.array([parameter.fixed or 0.0 for parameter in self.parameters])
         values[self._free_positions] = np.concatenate([s.values(internal.ravel()) for s in (self.linear, self.curved)])
-        return values
+        return values[self._sources]
 
     def from_estimates(self, values: Mapping[str, float]) -> Floats:
         """The internal parameters at a value for each free label."""
@@ -80,6 +84,13 @@ class Parameterization:
         return [parameter.label for parameter in self.parameters]
 
     @cached_property
+    def _sources(self) -> Integers:
+        """Where each parameter's value stands: with itself, or with the one that it equals."""
+        return np.array(
+            [self.labels.index(p.equals) if p.equals else at for at, p in enumerate(self.parameters)], np.intp
+        )
+
+    @cached_property
     def _free_positions(self) -> list[int]:
         positions = {parameter: at for at, parameter in enumerate(self.parameters)}
         return [positions[p] for p in (*self.linear.free, *self.curved.free)]
@@ -87,7 +98,7 @@ class Parameterization:
     @cached_property
     def one_class(self) -> "Parameterization":
         """With nothing that sets a class apart."""
-        plain = self.n_classes == 1 and not self.specification.fixed_by_class
+        plain = self.n_classes == 1 and not (self.specification.fixed_by_class or self.specification.tied_by_class)
         return self if plain else Parameterization(self.model, self.specification.uniform(1))
 
     def margin(self, outcome: str | None) -> Floats:
@@ -114,5 +125,6 @@ class Parameterization:
         for k in range(self.n_classes):
             names = frozenset(p.name for p in self.parameters if k in p.classes and not p.kind.relative)
             values = frozenset((name.rpartition("[")[0], fixed[name]) for name in by_class if name.endswith(f"[{k}]"))
-            sets[names, values].append(k)
+            ties = frozenset(name for tie in self.specification.ties for name in tie if name.endswith(f"[{k}]"))
+            sets[names, values, ties].append(k)
         return list(sets.values())

@@ -21,12 +21,16 @@ class Span:
     def __init__(self, parameters: Sequence[Parameter], n_cells: int, offset: Floats) -> None:
         # Means and own parameters go first: those that cells share are then measured from each cell's own mean.
         self.free = sorted(
-            (p for p in parameters if p.fixed is None), key=lambda p: (not p.always_by_group, len(p.cells))
+            (p for p in parameters if p.fixed is None and not p.equals),
+            key=lambda p: (not p.always_by_group, len(p.cells)),
         )
         fixed = [p for p in parameters if p.fixed is not None]
         given = np.array([p.linear(p.fixed) for p in fixed], float) @ _columns(fixed, n_cells, len(offset))
         self.offset = np.tile(offset, n_cells) + given
-        self.axes, self.triangle = orthonormalise(_columns(self.free, n_cells, len(offset)))
+        columns, row_of = _columns(self.free, n_cells, len(offset)), {p.label: at for at, p in enumerate(self.free)}
+        for follower in (p for p in parameters if p.equals in row_of):
+            columns[row_of[follower.key]] += _columns([follower], n_cells, len(offset))[0]
+        self.axes, self.triangle = orthonormalise(columns)
         self.axes[np.abs(self.axes) < 1e-14] = 0
         self.origin = self.offset
         for _ in range(2):  # the second pass removes the rounding error of the first

@@ -1,0 +1,153 @@
+"""The result of an analysis that compares the classes, and the tables in it."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skgrowth._optimize.curvature import UNBOUNDED, Support, wald_statistic, wald_table
+from skgrowth._optimize.small_samples import corrected
+from skgrowth._utils.typing import Floats, Integers
+from skgrowth._utils.wording import counted, quoted, warn
+from skgrowth.exceptions import IdentificationWarning
+from skgrowth.inference._stacking import Estimates, Sample
+
+TITLES = {"two_step": "Two-step", "bch": "Three-step BCH", "ml": "Three-step ML"}
+
+
+@dataclass(frozen=True, repr=False)
+class ThreeStep:
+    """The result of an analysis that relates the classes to other variables, in two steps or three.
+
+    Attributes
+    ----------
+    method : str
+    estimates : DataFrame
+        By term and class: means or shares of a distal outcome, or odds ratios of predictors. Of a regression: each
+        class against the reference, and the covariates.
+    pairwise : DataFrame
+        For each term, ``class`` against ``versus``: a difference, or a ratio. No p-value is adjusted. A regression's
+        ``estimate`` is on the scale of its linear predictor, here and in `estimates`, with any ratio beside it.
+    overall : DataFrame
+        For each variable, the Wald test that the classes do not differ.
+    n_subjects, n_missing : int
+        The rows used, and those left out because a variable was missing.
+    standardised : DataFrame or None
+        Of a regression: each class's mean, or survival by time, if it had the covariates of all the subjects.
+
+    See Also
+    --------
+    distal_outcome : Compare the classes on a later outcome.
+    distal_survival : Compare them on a time to an event.
+    membership_predictors : Predict the classes from other variables.
+    skgrowth.plots.ForestDisplay : Draw the estimates.
+    """
+
+    method: str
+    estimates: pd.DataFrame
+    pairwise: pd.DataFrame
+    overall: pd.DataFrame
+    n_subjects: int
+    n_missing: int
+    standardised: pd.DataFrame | None = None
+
+    def __repr__(self) -> str:
+        head = f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}"
+        head += f", and {self.n_missing:,} left out for missing values" if self.n_missing else ""
+        tables = {"Estimates": self.estimates, "Pairwise": self.pairwise, "Overall": self.overall}
+        tables |= {} if self.standardised is None else {"Standardised": self.standardised}
+        texts = (f"{name}\n{each.to_string(float_format='{:.4g}'.format)}" for name, each in tables.items())
+        return "\n\n".join([head, *texts])
+
+
+class Tests:
+    """Wald tests on results that begin with (classes, terms) estimates."""
+
+    def __init__(self, estimates: Estimates, sample: Sample, names: list[str], alpha: float) -> None:
+        self.estimates, self.names, self.alpha, self.n_classes = estimates, names, alpha, sample.fit.n_classes
+        self.counts = int(sample.rows.sum()), int((~sample.rows).sum())  # of the rows used, and left out
+        self.units = np.eye(len(estimates.values))  # the contrast that picks each result
+
+    def by_class(self) -> pd.DataFrame:
+        index = pd.MultiIndex.from_product([self.names, range(self.n_classes)], names=["term", "class"])
+        term, number = np.indices((len(self.names), self.n_classes)).reshape(2, -1)
+        return self.table(self._units(term, number)).set_axis(index)
+
+    def pairwise(self, pairs: list[tuple[int, int]] | None = None) -> pd.DataFrame:
+        """Each term's differences between pairs of classes; by default, all pairs."""
+        pairs = pairs or list(combinations(range(self.n_classes), 2))
+        rows = [(j, *pair) for j in range(len(self.names)) for pair in pairs]
+        labels = [(self.names[j], a, b) for j, a, b in rows]
+        return self.table(self._differences(rows)).set_axis(
+            pd.MultiIndex.from_tuples(labels, names=["term", "class", "versus"])
+        )
+
+    def overall(self, terms: dict[str, list[str]]) -> pd.DataFrame:
+        """For each variable, the test that none of its terms differs between classes."""
+        others = range(1, self.n_classes)
+        tests = {
+            variable: self._test(self._differences([(self.names.index(n), k, 0) for n in names for k in others]))
+            for variable, names in terms.items()
+        }
+        return pd.DataFrame(tests).T.rename_axis("variable")
+
+    def regression(
+        self, terms: list[str], reference: int, ratio: str | None, standardised: pd.Index, support: Support
+    ) -> ThreeStep:
+        """The results are the classes' coefficients, those of the terms, and the standardised values."""
+        others, stop = [k for k in range(self.n_classes) if k != reference], self.n_classes + len(terms)
+        contrasts = np.hstack(
+            [self._differences([(0, k, reference) for k in others]), self.units[:, self.n_classes : stop]]
+        )
+        index = pd.Index([*(f"class {k} vs {reference}" for k in others), *terms], name="term")
+        estimates = self.table(contrasts).set_axis(index)
+        warn_of_loose(index[estimates["std_error"].isna()], "the outcome")
+        means = self.table(self.units[:, stop:], support).drop(columns="p_value").set_axis(standardised)
+        estimates, pairwise = _with_ratios(estimates, ratio), _with_ratios(self.pairwise(), ratio)
+        return ThreeStep(
+            "two_step", estimates, pairwise, self.overall({self.names[0]: self.names}), *self.counts, means
+        )
+
+    def table(self, contrasts: Floats, support: Support = UNBOUNDED) -> pd.DataFrame:
+        root, wider, df = self._roots(contrasts)
+        table = wald_table(self.estimates.values @ contrasts, np.linalg.norm(wider, axis=0), self.alpha, df, support)
+        return table.assign(std_error=np.linalg.norm(root, axis=0))
+
+    def _units(self, term: Integers, number: Integers) -> Floats:
+        return self.units[:, number * len(self.names) + term]
+
+    def _differences(self, rows: list[tuple[int, int, int]]) -> Floats:
+        """(results, rows) contrasts, for (term, class, other class) rows."""
+        term, one, other = np.transpose(rows)
+        return self._units(term, one) - self._units(term, other)
+
+    def _roots(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
+        """Those of the plain and the corrected covariance, NaN for what is not identified; the degrees of freedom."""
+        root = self.estimates.root @ contrasts
+        drift, reach = (
+            np.linalg.norm(each @ contrasts, axis=0) for each in (self.estimates.loose, self.estimates.reach)
+        )
+        root[:, drift > 0.01 * reach] = np.nan
+        wider, df = corrected(root, contrasts, self.estimates.strata)
+        return root, wider, np.minimum(df, self.estimates.df)
+
+    def _test(self, contrasts: Floats) -> pd.Series:
+        """That all the contrasts are zero."""
+        _, wider, df = self._roots(contrasts)
+        return wald_statistic(self.estimates.values @ contrasts, wider.T @ wider, df.min())
+
+
+def warn_of_loose(terms: Any, separated: str) -> None:
+    if len(terms):
+        message = f"The effect of {quoted(terms)} is not identified: it separates {separated}, or terms are collinear."
+        warn([IdentificationWarning(message)])
+
+
+def _with_ratios(table: pd.DataFrame, ratio: str | None) -> pd.DataFrame:
+    if ratio is None:
+        return table
+    with np.errstate(over="ignore"):
+        ratios = np.exp(table[["estimate", "lower", "upper"]])
+    return table.join(ratios.set_axis([ratio, "ratio_lower", "ratio_upper"], axis="columns"))

@@ -1,0 +1,185 @@
+"""Regressions on the class, against textbook models, plain likelihoods, the jackknife and simulated truths."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor
+
+import skgrowth as sg
+from skgrowth.exceptions import IdentificationWarning
+from skgrowth.inference import distal_outcome, distal_survival, membership_predictors
+
+EVENT = ("time", "died")
+
+
+def study(n, gap=2.0, seed=0):
+    """Age confounds the class's effects, which are 1 on every linear predictor."""
+    rng = np.random.default_rng(seed)
+    k, own = (rng.random(n) < 0.4).astype(int), rng.normal(size=n)
+    Y = (10 + gap * k + own)[:, None] + 0.3 * k[:, None] * np.arange(4) + rng.normal(size=(n, 4))
+    age = rng.normal(k)
+    linear = k + 0.5 * age
+    time = (rng.exponential(size=n) / np.exp(linear - 2)) ** (1 / 1.5)
+    outcomes = {
+        "gaussian": rng.normal(linear),
+        "bernoulli": rng.random(n) < expit(linear - 1),
+        "poisson": rng.poisson(np.exp(linear)),
+    }
+    X = pd.DataFrame(Y).add_prefix("y_").assign(age=age, time=np.minimum(time, 4), died=time < 4, **outcomes)
+    return X.assign(
+        k=k, following=k + own + rng.exponential(size=n), entry=rng.uniform(0, 1.5, n), site=np.arange(n) % 25
+    )
+
+
+def lgmm(X):
+    return sg.LGMMClassifier(2, outcome="y", random_effects=["intercept"], n_init=4, random_state=0).fit(X)
+
+
+@pytest.fixture(scope="module")
+def large():
+    X = study(20_000)
+    return lgmm(X), X
+
+
+@pytest.fixture(scope="module")
+def small():
+    X = study(250, gap=2.5)
+    return lgmm(X), X
+
+
+@pytest.fixture(scope="module")
+def distinct():
+    X = study(400, gap=30)
+    return sg.GBTMRegressor(2, outcome="y", random_state=0).fit(X), X
+
+
+def test_an_outcome_that_follows_the_subjects_own_level(large):
+    assert distal_outcome(*large, "following").pairwise["estimate"].item() == pytest.approx(-1, abs=0.08)
+    assert distal_outcome(*large, "following", method="bch").pairwise["estimate"].item() < -1.5
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "poisson"])
+def test_a_confounded_effect_is_recovered(large, family):
+    result = distal_outcome(*large, family, covariates=["age"], family=family, reference=0)
+    assert (np.abs(result.estimates["estimate"] - [1, 0.5]) < 3 * result.estimates["std_error"]).all()
+    assert result.estimates["std_error"].max() < 0.07
+
+
+@pytest.mark.parametrize(
+    ("family", "textbook"),
+    [
+        ("gaussian", LinearRegression()),
+        ("bernoulli", LogisticRegression(C=np.inf, tol=1e-9)),
+        ("poisson", PoissonRegressor(alpha=0, tol=1e-9)),
+    ],
+)
+def test_without_misclassification_it_is_the_textbook_regression(distinct, family, textbook):
+    model, X = distinct
+    result = distal_outcome(model, X, family, covariates=["age"], family=family, reference=0)
+    assert_allclose(result.estimates["estimate"], textbook.fit(X[["k", "age"]], X[family]).coef_.ravel(), rtol=1e-4)
+    predict = (lambda table: textbook.predict_proba(table)[:, 1]) if family == "bernoulli" else textbook.predict
+    means = [predict(X[["k", "age"]].assign(k=k)).mean() for k in range(2)]
+    assert_allclose(result.standardised["estimate"], means, rtol=1e-4)
+
+
+def test_survival_maximises_a_plain_likelihood(small):
+    model, X = small
+    X = X[X["time"] > X["entry"]]
+    densities, age = (model.predict_proba(X) / model.weights_).T, X["age"].to_numpy()
+
+    def deviance(p):
+        priors = expit(np.outer([1, -1], p[0] + p[1] * age))
+        weibull = stats.weibull_min(np.exp(p[5]), scale=np.exp(-(p[2:4, None] + p[4] * age) / np.exp(p[5])))
+        fate = np.where(X["died"], weibull.pdf(X["time"]), weibull.sf(X["time"]))
+        return -np.log((priors * densities * fate).sum(axis=0) / (priors * weibull.sf(X["entry"])).sum(axis=0)).sum()
+
+    p = optimize.minimize(deviance, np.zeros(6)).x
+    result = distal_survival(model, X, (*EVENT, "entry"), covariates=["age"], times=[2])
+    assert_allclose(result.estimates["estimate"], [p[2] - p[3], p[4]], atol=1e-3)
+    survival = np.exp(-np.exp(p[2:4, None] + p[4] * age) * 2 ** np.exp(p[5])).mean(axis=1)
+    assert_allclose(result.standardised["estimate"], survival, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"baseline_hazard": [0.3, 0.6, 1, 1.5, 2, 3]}, {"baseline_hazard": "piecewise", "at": 1}]
+)
+def test_hazard_ratios_are_recovered(large, options):
+    table = distal_survival(*large, EVENT, covariates=["age"], reference=0, **options).estimates
+    assert (np.abs(table["estimate"] - [1, 0.5]) < 3 * table["std_error"]).all()
+    assert_allclose(table["hazard_ratio"], np.exp(table["estimate"]))
+
+
+def test_visits_after_the_landmark_are_ignored(small):
+    model, X = small
+    results = (distal_survival(model, each, EVENT, at=1.5) for each in (X, X.assign(y_2=X["y_3"], y_3=np.nan)))
+    whole, changed = results
+    assert_allclose(whole.estimates["estimate"], changed.estimates["estimate"])
+    assert (whole.n_subjects, whole.n_missing) == ((X["time"] > 1.5).sum(), 0)
+
+
+ANALYSES = {
+    "means": lambda model, X, **options: distal_outcome(model, X, "following", **options),
+    "bch": lambda model, X, **options: distal_outcome(model, X, "gaussian", method="bch", **options),
+    "adjusted": lambda model, X, **options: distal_outcome(
+        model, X, "poisson", covariates=["age"], family="poisson", **options
+    ),
+    "survival": lambda model, X, **options: distal_survival(model, X, EVENT, covariates=["age"], **options),
+    "predictors": lambda model, X, **options: membership_predictors(model, X, ["age"], method="two_step", **options),
+}
+
+
+@pytest.fixture(scope="module")
+def without_each_site():
+    X = study(1500)
+    model = lgmm(X)
+    return model, X, [(clone(model).fit(part), part) for part in (X[X["site"] != site] for site in range(25))]
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_errors_agree_with_a_jackknife_of_both_steps(without_each_site, name):
+    model, X, others = without_each_site
+    column = "log_odds" if name == "predictors" else "estimate"
+    estimates = [ANALYSES[name](*each).pairwise[column].item() for each in others]
+    error = ANALYSES[name](model, X, clusters="site").pairwise["std_error"].item()
+    assert error == pytest.approx(np.sqrt(24) * np.std(estimates), rel=0.2 if name == "bch" else 0.07)
+
+
+def test_a_separated_class_leaves_the_other_contrasts_their_errors():
+    X, k = sg.datasets.make_trajectories(300, coefficients=[(0, 0), (20, 0), (40, 0)], random_state=0)
+    X = X.assign(ill=(np.arange(300) % 3 == 0) & (k < 2), age=np.arange(300) % 7 * 1.0)
+    model = sg.GBTMRegressor(3, outcome="y", random_state=0).fit(X)
+    with pytest.warns(IdentificationWarning, match="'class 0 vs 2' and 'class 1 vs 2'"):
+        result = distal_outcome(model, X, "ill", covariates=["age"])
+    assert result.pairwise["std_error"].isna().tolist() == [False, True, True]
+    assert result.estimates.at["age", "std_error"] > 0
+
+
+def test_refusals(small):
+    for function, options, message in [
+        (distal_outcome, {"outcome": "gaussian", "family": "poisson"}, "needs counts"),
+        (distal_outcome, {"outcome": "gaussian", "family": "bernoulli"}, "other values than 0 and 1"),
+        (distal_outcome, {"outcome": "gaussian", "covariates": ["age"], "method": "bch"}, "needs method='two_step'"),
+        (distal_outcome, {"outcome": "gaussian", "covariates": ["y_0"]}, "a wave"),
+        (distal_survival, {"event": (*EVENT, "entry")}, "must be a time of entry"),
+        (distal_survival, {"event": EVENT, "at": 4}, "No subject had the event after 4"),
+        (distal_survival, {"event": EVENT, "at": 1, "times": [0.5]}, "must lie after 1"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            function(*small, **options)
+
+
+def test_the_forest_plot_draws_the_estimates(small):
+    for result, column, scale in [
+        (distal_survival(*small, EVENT, covariates=["age"]), "hazard_ratio", "log"),
+        (membership_predictors(*small, ["age", "gaussian"]), "odds_ratio", "log"),
+        (distal_outcome(*small, "gaussian", covariates=["age"]), "estimate", "linear"),
+    ]:
+        display = sg.plots.ForestDisplay.from_result(result)
+        assert_allclose(display.ax_.lines[-1].get_xdata(), result.estimates[column])
+        assert display.ax_.get_xscale() == scale
+        pyplot.close(display.figure_)

@@ -1,0 +1,132 @@
+"""equal= and free=, against scipy's density at the named estimates and its own maximum."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+
+import skgrowth as sg
+from skgrowth import inference
+
+WAVES = [f"log_wage_{year}" for year in range(1980, 1985)]
+TIMES = np.arange(5.0)
+
+
+def curve(**options):
+    return sg.LatentGrowthCurve(outcome=WAVES, growth_covariates={"intercept": ["education"]}, **options)
+
+
+def log_likelihood(X, value):
+    """Of a linear growth curve, from named values. Those that are absent are zero."""
+    loadings = np.column_stack(
+        [np.ones(5), [t + value.get(f"loading(linear)@{wave}", 0) for t, wave in enumerate(WAVES)]]
+    )
+    education = X["education"].to_numpy()
+    factors = np.column_stack(
+        [value["intercept"] + value["intercept~education"] * education, value["linear"] + 0 * education]
+    )
+    means = factors @ loadings.T + [value.get(f"intercept@{wave}", 0) for wave in WAVES]
+    means += np.outer(education, [value.get(f"{wave}~education", 0) for wave in WAVES])
+    psi = [
+        [value["var(intercept)"], value["cov(intercept,linear)"]],
+        [value["cov(intercept,linear)"], value["var(linear)"]],
+    ]
+    upper = np.array([[value.get(f"cov(residual@{s},residual@{t})", 0) for t in WAVES] for s in WAVES])
+    residuals = (
+        np.diag([value.get(f"var(residual@{wave})", value.get("var(residual)")) for wave in WAVES]) + upper + upper.T
+    )
+    return stats.multivariate_normal(cov=loadings @ psi @ loadings.T + residuals).logpdf(X[WAVES] - means).sum()
+
+
+FREED = [
+    "intercept@log_wage_1982",
+    "log_wage_1981~education",
+    "loading(linear)@log_wage_1983",
+    "cov(residual@log_wage_1982,residual@log_wage_1983)",
+    "var(residual@log_wage_1980)",
+]
+
+
+@pytest.mark.parametrize("name", FREED)
+def test_a_modification_index_can_be_acted_on(wages, name):
+    plain, freed = curve().fit(wages), curve(free=[name]).fit(wages)
+    value = freed.parameters()["estimate"].to_dict()
+    assert freed.n_parameters_ == plain.n_parameters_ + 1
+    assert log_likelihood(wages, value) == pytest.approx(freed.log_likelihood_, abs=1e-6)
+    along = optimize.minimize_scalar(
+        lambda at: -log_likelihood(wages, value | {name: at}), bounds=value[name] + np.array([-0.01, 0.01])
+    )
+    assert -along.fun == pytest.approx(freed.log_likelihood_, abs=1e-3)
+    assert name in inference.modification_indices(plain, wages).index
+    assert name not in inference.modification_indices(freed, wages).index
+    assert inference.likelihood_ratio_test(plain, freed)["df"] == 1
+
+
+def test_freed_parameters_reach_samples_forecasts_and_files(wages, tmp_path):
+    model = sg.LatentGrowthCurve(outcome=WAVES, free=[name for name in FREED if "~" not in name]).fit(wages)
+    sample = model.sample(100_000, random_state=0)[0][WAVES]
+    assert_allclose(sample.mean(), model.means_[0], atol=0.01)
+    assert_allclose(sample.cov(), model.covariances_[0], atol=0.01)
+    assert_allclose(model.predict_trajectory(wages, TIMES), model.predict_trajectory(wages))
+    assert_allclose(
+        sg.load_model(sg.save_model(model, tmp_path / "m.json")).score_samples(wages), model.score_samples(wages)
+    )
+
+
+def test_a_parameter_is_freed_in_one_group(wages):
+    name = "intercept@log_wage_1982{ethnicity=Hispanic}"
+    plain, freed = (curve(group="ethnicity", free=each).fit(wages) for each in (None, [name]))
+    index = inference.modification_indices(plain, wages).loc[name]
+    assert freed.n_parameters_ == plain.n_parameters_ + 1
+    assert freed.parameters().at[name, "estimate"] == pytest.approx(index["expected_change"], rel=0.02)
+
+
+def test_a_list_ties_different_parameters(wages):
+    variances = [f"var(residual@{wave})" for wave in WAVES[1:4]]
+    ties = [variances, ["linear", "intercept~education"]]
+    model = curve(wave_specific=["residual_variances"], equal=ties).fit(wages)
+    table = model.parameters()
+    assert model.n_parameters_ == len(table) - 3
+    assert "equal: linear = intercept~education" in str(model)
+    value = table["estimate"].to_dict()
+    assert log_likelihood(wages, value) == pytest.approx(model.log_likelihood_, abs=1e-6)
+    for names in ties:
+        assert len(table.loc[names, ["estimate", "std_error"]].drop_duplicates()) == 1
+        for step in (-1e-3, 1e-3):
+            assert log_likelihood(wages, value | dict.fromkeys(names, value[names[0]] + step)) < model.log_likelihood_
+
+
+def test_ties_between_classes(cohort, tmp_path):
+    def fit(n_components, equal):
+        return sg.GBTMRegressor(n_components, equal=equal, random_state=0).fit(cohort)
+
+    bare, listed = fit(2, ["linear"]), fit(2, [["linear[0]", "linear[1]"]])
+    assert bare.log_likelihood_ == pytest.approx(listed.log_likelihood_)
+    assert bare.n_parameters_ == listed.n_parameters_ == fit(2, None).n_parameters_ - 1
+    two_of_three = fit(3, [["intercept[0]", "intercept[2]"]])
+    table = sg.load_model(sg.save_model(two_of_three, tmp_path / "m.json")).parameters()["estimate"]
+    assert table["intercept[0]"] == table["intercept[2]"] != table["intercept[1]"]
+    enumeration = sg.ClassEnumerator(bare, [2], n_bootstrap=3).fit(cohort)
+    assert enumeration.log_likelihood_ == pytest.approx(bare.log_likelihood_)
+    with pytest.raises(ValueError, match="no meaning at another number"):
+        sg.ClassEnumerator(listed).fit(cohort)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"equal": ["slope"]}, "A bare name ties one of"),
+        ({"equal": ["var(residual)"]}, "share already"),
+        ({"equal": [["linear[0]", "linear[5]"]]}, r"'linear\[5\]', which this model does not have"),
+        ({"equal": [["linear[0]", "var(residual)"]]}, "of one kind"),
+        ({"equal": [["var(intercept)", "var(linear)"]]}, "allow_improper"),
+        ({"equal": [["linear[0]", "linear[1]"]], "fixed": {"linear[0]": 0}}, "one is fixed"),
+        ({"equal": [["linear[0]"]]}, "two names or more"),
+        ({"free": ["intercept@nothing"]}, "cannot be freed"),
+        ({"free": ["var(residual@nothing)"]}, "cannot be freed"),
+        ({"free": ["intercept@y_1"], "family": sg.families.CensoredNormal(-99, 99)}, "free needs every outcome"),
+    ],
+)
+def test_refusals(cohort, options, message):
+    with pytest.raises(ValueError, match=message):
+        sg.LGMMClassifier(2, **options).fit(cohort)
