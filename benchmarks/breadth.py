@@ -86,8 +86,8 @@ def in_a_file(work: Callable[[Path], object]) -> None:
         work(Path(folder) / "file")
 
 
-def drawn(display: type, *arguments: object) -> None:
-    display.from_estimator(*arguments).figure_.canvas.draw()
+def drawn(display: type, *arguments: object, method: str = "from_estimator") -> None:
+    getattr(display, method)(*arguments).figure_.canvas.draw()
     plt.close("all")
 
 
@@ -124,6 +124,8 @@ PARTICULAR = {
         "split_half": lambda m, X: inference.split_half(m, X, n_splits=REPEATS),
         "cross_val_posteriors": lambda m, X: sg.cross_val_posteriors(m, X, cv=REPEATS),
         "cluster_errors": lambda m, X: inference.cluster_errors(m, X, X["site"]),
+        "class_shares": inference.class_shares,
+        "replicate": inference.replicate,
         "classification_table": inference.classification_table,
         "describe_classes": lambda m, X: inference.describe_classes(m, X, ["later", "arm"]),
         "contrast": lambda m, X: inference.contrast(m, ["linear[0] - linear[1]"]),
@@ -142,7 +144,9 @@ PARTICULAR = {
         "to_wide": lambda m, X: sg.to_wide(as_long(X), id="id", time="t", outcome="y"),
         "TrajectoryFeatures": lambda m, X: sg.TrajectoryFeatures("y", time="t", random_state=0).fit_transform(X),
         "nest": lambda m, X: sg.nest(as_long(X), id="id", time="t"),
-        "ForestDisplay": lambda m, X: plots.ForestDisplay.from_result(inference.distal_outcome(m, X, "later")),
+        "ForestDisplay": lambda m, X: drawn(
+            plots.ForestDisplay, inference.distal_outcome(m, X, "later"), method="from_result"
+        ),
         "distal_survival": lambda m, X: inference.distal_survival(
             m, X.assign(end=np.exp(X["x"] / 4), died=X["later"] > X["later"].median()), ("end", "died")
         ),

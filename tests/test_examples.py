@@ -71,6 +71,16 @@ def test_lab_risk_model():
     assert pyplot.imread("calibration.png").std() > 0
 
 
+def test_paper_tables():
+    names = run("paper_tables.py")
+    page, ratios = names["path"].read_text(encoding="utf-8"), names["survival"].estimates
+    assert names["search"].supported_
+    assert ratios["ratio_lower"].iloc[0] > 2
+    assert "<h3>Death or a transplant after the landmark</h3>" in page
+    assert "hazard ratio" in page
+    assert pyplot.imread("hazard_ratios.png").std() > 0
+
+
 def test_offending():
     names = run("offending.py")
     assert names["enumeration"].n_components_ == 3

@@ -17,7 +17,17 @@ from skgrowth._model.scaling import Standardiser, centre_and_scale
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import listed
-from skgrowth.basis._base import POWER_NAMES, Basis, Curve, Formula, Schedule, Shape, power_loadings, quantiles
+from skgrowth.basis._base import (
+    POWER_NAMES,
+    Basis,
+    Curve,
+    Formula,
+    Polynomial,
+    Schedule,
+    Shape,
+    power_loadings,
+    quantiles,
+)
 from skgrowth.basis._estimated import Waves
 from skgrowth.families._base import Gaussian, Observed
 
@@ -60,6 +70,10 @@ class Process:
         if self.lagged and self.time_range[1] <= self.wave_times[0]:
             raise ValueError(f"Lagged effects need '{self.name}' to be observed after its first wave.")
         self.degree = max(basis.power for basis in bases)
+        origins = {basis.origin or 0.0 for basis in bases if isinstance(basis, Polynomial)}
+        if len(origins) > 1:
+            raise ValueError(f"The classes' polynomials must share their origin, but have {sorted(origins)}.")
+        self.origin = float(max(origins, default=0.0))
         self._collect(bases, schedule)
         if self.shapes and not (self.gaussian or self.shared):
             raise ValueError(
@@ -145,7 +159,8 @@ class Process:
     @cached_property
     def loadings(self) -> Floats:
         """Upper triangular A such that columns @ A holds the user's factors."""
-        raw = block_diag(power_loadings(self.clock_centre, self.clock_scale, self.degree), np.diag(self.standard.scale))
+        powers = power_loadings(self.clock_centre - self.origin, self.clock_scale, self.degree)
+        raw = block_diag(powers, np.diag(self.standard.scale))
         raw[0, self.degree + 1 :] += self.standard.centre
         return block_diag(solve_triangular(self.whitening, raw), np.eye(int(self.lagged)))
 

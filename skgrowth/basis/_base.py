@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -269,6 +269,8 @@ class Polynomial(Basis):
     ----------
     degree : int, default=1
         From 0 to 6.
+    origin : float, optional
+        The time at which the intercept is the level and ``linear`` the slope; by default 0.
 
     See Also
     --------
@@ -278,8 +280,11 @@ class Polynomial(Basis):
     """
 
     degree: int = 1
+    origin: float | None = None
 
     def __post_init__(self) -> None:
+        if self.origin is not None and not (isinstance(self.origin, Real) and np.isfinite(self.origin)):
+            raise ValueError(f"origin must be a time, but is {self.origin!r}.")
         if not (isinstance(self.degree, Integral) and 0 <= self.degree < len(POWER_NAMES)):
             raise ValueError(
                 f"degree must be a whole number from 0 to {len(POWER_NAMES) - 1}, or a list of them, but is "

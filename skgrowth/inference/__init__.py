@@ -5,7 +5,7 @@ One that fits other models, such as `invariance_tests` or `power`, needs the est
 """
 
 from skgrowth._optimize.curvature import Errors
-from skgrowth.inference._classes import classification_table, describe_classes, joint_classes
+from skgrowth.inference._classes import class_shares, classification_table, describe_classes, joint_classes
 from skgrowth.inference._comparison import ThreeStep
 from skgrowth.inference._contrasts import contrast, wald_test
 from skgrowth.inference._curves import class_curves, forecast, level_probabilities, link_function
@@ -21,7 +21,7 @@ from skgrowth.inference._moderation import conditional_effects, regions_of_signi
 from skgrowth.inference._nested import invariance_tests, likelihood_ratio_test
 from skgrowth.inference._pooling import pool
 from skgrowth.inference._power import power, sample_size
-from skgrowth.inference._replication import bootstrap_stability, split_half
+from skgrowth.inference._replication import bootstrap_stability, replicate, split_half
 from skgrowth.inference._residuals import (
     moment_check,
     outlying_subjects,
@@ -39,6 +39,7 @@ __all__ = [
     "bootstrap_errors",
     "bootstrap_stability",
     "class_curves",
+    "class_shares",
     "classification_table",
     "cluster_errors",
     "conditional_effects",
@@ -69,6 +70,7 @@ __all__ = [
     "pool",
     "power",
     "regions_of_significance",
+    "replicate",
     "residual_moments",
     "residual_summary",
     "residuals",

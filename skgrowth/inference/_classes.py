@@ -9,7 +9,7 @@ import pandas as pd
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import PROBABILITY, Errors
 from skgrowth._results.results import FitResults, Fitted, results_of
-from skgrowth._results.tables import estimate_table
+from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth.inference._variables import indicators, measurements
 
@@ -115,18 +115,10 @@ def joint_classes(
     group-based method. Psychological Methods, 6.
     """
     fit = results_of(model, X)
-    roles, sides = fit.model.roles, fit.parameterization.specification.sides
+    sides = fit.parameterization.specification.sides
     if not sides:
         raise ValueError("The outcomes share their classes. For a set each, pass n_components={outcome: number}.")
-    if not roles.membership:
-        membership, weights = np.empty((1, 0)), np.ones(1)
-    elif X is not None:
-        panel = fit.subjects(X)[1]
-        membership, weights = panel.membership, panel.weights * panel.informative()
-    elif roles.membership == (roles.group,):
-        membership, weights = np.eye(fit.model.layout.n_groups)[:, 1:], fit.model.scaling.group_shares
-    else:
-        raise ValueError("The classes depend on membership covariates, so pass X= to average over.")
+    membership, weights = _averaged_over(fit, X)
 
     def probabilities(internal: Floats) -> Floats:
         joint = np.average(FittedMixture(fit.parameterization, internal).priors(membership), axis=0, weights=weights)
@@ -139,9 +131,70 @@ def joint_classes(
     return fit.errors(errors).table(probabilities, alpha, PROBABILITY).drop(columns="p_value").set_axis(index)
 
 
-def renumbered_estimates(fit: FitResults, order: Integers, errors: str) -> pd.DataFrame:
-    """The table of ``parameters()``, in which class k is the fit's class ``order[k]``."""
-    mixture = replace(fit.mixture, internal=fit.mixture.internal[order])
-    # Separation is left to the errors to show, since its labels refer to the old numbering.
-    solution = replace(fit.solution, mixture=mixture, separated=())
-    return estimate_table(solution, fit.errors(errors).renumbered(order), 0.05)
+def class_shares(
+    model: Fitted, X: Table = None, *, errors: str | Errors = "robust", alpha: float = 0.05
+) -> pd.DataFrame:
+    """The classes' shares of the population, with intervals that are symmetric in the logit.
+
+    Parameters
+    ----------
+    model : fitted estimator or FitResults
+    X : DataFrame or array of shape (n_subjects, n_columns), optional
+        The subjects to average over; needed if there are membership covariates, whose values are taken as given.
+    errors : {"robust", "observed"} or Errors, default="robust"
+    alpha : float, default=0.05
+
+    Returns
+    -------
+    DataFrame
+        By class: ``estimate``, ``std_error``, ``lower`` and ``upper``.
+
+    See Also
+    --------
+    classification_table : How well the classes are told apart.
+    """
+    fit = results_of(model, X)
+    membership, weights = _averaged_over(fit, X)
+
+    def shares(internal: Floats) -> Floats:
+        return np.average(FittedMixture(fit.parameterization, internal).priors(membership), axis=0, weights=weights)
+
+    return fit.errors(errors).table(shares, alpha, PROBABILITY).drop(columns="p_value").rename_axis("class")
+
+
+def _averaged_over(fit: FitResults, X: Table) -> tuple[Floats, Floats]:
+    """Values of the membership covariates, and their weights."""
+    roles = fit.model.roles
+    if not roles.membership:
+        return np.empty((1, 0)), np.ones(1)
+    if X is not None:
+        panel = fit.subjects(X)[1]
+        return panel.membership, panel.weights * panel.informative()
+    if roles.membership == (roles.group,):
+        return np.eye(fit.model.layout.n_groups)[:, 1:], fit.model.scaling.group_shares
+    raise ValueError("The classes depend on membership covariates, so pass X= to average over.")
+
+
+def renumbered(fit: FitResults, order: Integers) -> FitResults:
+    """The same fit, in which class k is the former ``order[k]``."""
+    solution, curvature, new_number = fit.solution, fit.curvature, np.argsort(order)
+    if (order == np.arange(len(order))).all():
+        return fit
+    own_order = {
+        name: list(dict.fromkeys(np.take(fit.parameterization.specification.class_of(name), order)))
+        for name in solution.follow_up
+    }
+    solution = replace(
+        solution,
+        mixture=replace(fit.mixture, internal=fit.mixture.internal[order]),
+        shares=solution.shares[order],
+        sample_shares=solution.sample_shares[order],
+        outlying={int(new_number[k]): wave for k, wave in solution.outlying.items()},
+        follow_up={name: times[own_order[name]] for name, times in solution.follow_up.items()},
+        separated=(),  # it is left to the errors to show, since its labels refer to the former numbers
+    )
+    if curvature:
+        curvature = replace(
+            curvature, observed=curvature.observed.renumbered(order), robust=curvature.robust.renumbered(order)
+        )
+    return replace(fit, solution=solution, deferred_curvature=Deferred.of(curvature))

@@ -34,6 +34,9 @@ class ThreeStep:
         For each variable, the Wald test that the classes do not differ.
     n_subjects, n_missing : int
         The rows used, and those left out because a variable was missing.
+    class_sizes : ndarray
+        How many of the subjects used are assigned to each class.
+    alpha : float
     standardised : DataFrame or None
         Of a regression: each class's mean, or survival by time, if it had the covariates of all the subjects.
 
@@ -51,15 +54,21 @@ class ThreeStep:
     overall: pd.DataFrame
     n_subjects: int
     n_missing: int
+    class_sizes: Floats
+    alpha: float
     standardised: pd.DataFrame | None = None
 
+    @property
+    def heading(self) -> str:
+        """The method and the subjects, in a line."""
+        left_out = f", and {self.n_missing:,} left out for missing values" if self.n_missing else ""
+        return f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}{left_out}"
+
     def __repr__(self) -> str:
-        head = f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}"
-        head += f", and {self.n_missing:,} left out for missing values" if self.n_missing else ""
         tables = {"Estimates": self.estimates, "Pairwise": self.pairwise, "Overall": self.overall}
         tables |= {} if self.standardised is None else {"Standardised": self.standardised}
         texts = (f"{name}\n{each.to_string(float_format='{:.4g}'.format)}" for name, each in tables.items())
-        return "\n\n".join([head, *texts])
+        return "\n\n".join([self.heading, *texts])
 
 
 class Tests:
@@ -67,7 +76,9 @@ class Tests:
 
     def __init__(self, estimates: Estimates, sample: Sample, names: list[str], alpha: float) -> None:
         self.estimates, self.names, self.alpha, self.n_classes = estimates, names, alpha, sample.fit.n_classes
-        self.counts = int(sample.rows.sum()), int((~sample.rows).sum())  # of the rows used, and left out
+        headcounts = sample.weights if sample.fit.weight_type == "frequency" else np.ones(len(sample.weights))
+        sizes = np.bincount(sample.assigned[sample.rows], headcounts, self.n_classes).astype(float)
+        self.facts = int(sample.rows.sum()), int((~sample.rows).sum()), sizes, alpha  # as a result has them
         self.units = np.eye(len(estimates.values))  # the contrast that picks each result
 
     def by_class(self) -> pd.DataFrame:
@@ -106,9 +117,7 @@ class Tests:
         warn_of_loose(index[estimates["std_error"].isna()], "the outcome")
         means = self.table(self.units[:, stop:], support).drop(columns="p_value").set_axis(standardised)
         estimates, pairwise = _with_ratios(estimates, ratio), _with_ratios(self.pairwise(), ratio)
-        return ThreeStep(
-            "two_step", estimates, pairwise, self.overall({self.names[0]: self.names}), *self.counts, means
-        )
+        return ThreeStep("two_step", estimates, pairwise, self.overall({self.names[0]: self.names}), *self.facts, means)
 
     def table(self, contrasts: Floats, support: Support = UNBOUNDED) -> pd.DataFrame:
         root, wider, df = self._roots(contrasts)

@@ -12,7 +12,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.alignment import matched
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._utils.typing import Table
-from skgrowth.inference._classes import renumbered_estimates
+from skgrowth.inference._classes import renumbered
 
 
 def dropout_sensitivity(model: TrajectoryMixture, X: Table, *, errors: str = "robust") -> pd.DataFrame:
@@ -85,4 +85,4 @@ def _matched_estimates(fit: FitResults, reference: FitResults, panel: Panel, err
     counted = panel.take(panel.informative())
     shares = fit.errors(errors).table(lambda at: FittedMixture(fit.parameterization, at).shares(counted), 0.05)
     shares = shares.iloc[order].set_axis([f"share[{k}]" for k in range(fit.n_classes)])
-    return pd.concat([shares, renumbered_estimates(fit, order, errors)])
+    return pd.concat([shares, renumbered(fit, order).parameters(errors)])

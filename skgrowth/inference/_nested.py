@@ -132,6 +132,7 @@ def _setting(parameterization: Parameterization) -> object:
     """What must agree for equal names to mean equal parameters."""
     model, specification = parameterization.model, parameterization.specification
     bases = [{repr(b) for b in each if not isinstance(b, Polynomial)} for each in specification.bases.values()]
+    bases.append({repr([process.origin for process in model.repeated])})
     families = [Poisson if isinstance(each, Poisson) else repr(each) for each in specification.families.values()]
     cuts = [repr(event.cuts) for event in model.find(Event)]
     return (
@@ -172,14 +173,14 @@ def _boundaries_if_nested(small: dict[Cell, Parameter], large: dict[Cell, Parame
         parameter = cells.get(cell)
         if parameter is None:
             return -inf if cell[0][0].endswith("zero_inflation") else 0.0
-        return parameter.label if parameter.fixed is None else parameter.fixed
+        return parameter.key if parameter.fixed is None else parameter.fixed
 
     seen_as = defaultdict(set)
     for cell in {*small, *large}:
         seen_as[state(large, cell)].add(state(small, cell))
     if any(len(states) > 1 or (not isinstance(key, str) and key not in states) for key, states in seen_as.items()):
         return None
-    spreads = {p.label for p in large.values() if p.kind.is_spread}
+    spreads = {p.key for p in large.values() if p.kind.is_spread}
     return sum(isinstance(key, str) and states == {0.0 if key in spreads else -inf} for key, states in seen_as.items())
 
 

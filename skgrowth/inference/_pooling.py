@@ -1,40 +1,47 @@
 """Combine fits to imputed data sets."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils import Bunch
 
 from skgrowth._data.frames import as_frame
 from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
 from skgrowth._optimize.alignment import matched
-from skgrowth._optimize.curvature import wald_table
+from skgrowth._optimize.curvature import UNBOUNDED, wald_table
+from skgrowth._results.criteria import CRITERIA
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.tables import support
 from skgrowth._utils.typing import Table
 from skgrowth._utils.wording import quoted
 from skgrowth._utils.workers import run
-from skgrowth.inference._classes import renumbered_estimates
+from skgrowth.inference._classes import renumbered
 
 
 def pool(
-    estimator: TrajectoryMixture,
+    estimator: Any,
     datasets: Sequence[Table],
     *,
+    analysis: Callable[[FitResults, Table], pd.DataFrame] | None = None,
     sample_weight: Any = None,
     errors: str = "robust",
     alpha: float = 0.05,
     n_jobs: int | None = None,
-) -> pd.DataFrame:
+) -> pd.DataFrame | Bunch:
     """Fit a model to each imputed data set, match the classes, and combine the estimates by Rubin's rules.
 
     Parameters
     ----------
-    estimator : GBTMRegressor or LGMMClassifier
+    estimator : estimator or ClassEnumerator
+        An enumerator chooses in each set, and the number of classes that most sets choose is pooled.
     datasets : list of DataFrame
         From `impute`, or your own. They must hold the same subjects in the same order.
+    analysis : callable, optional
+        What to pool in place of the parameters. It takes a fit and its data set, and returns a table with ``estimate``
+        (or ``log_odds``) and ``std_error``, as ``contrast``, ``class_curves`` and a distal outcome's ``pairwise`` do.
     sample_weight : array of shape (n_subjects,), optional
     errors : {"robust", "observed"}, default="robust"
     alpha : float, default=0.05
@@ -42,9 +49,10 @@ def pool(
 
     Returns
     -------
-    DataFrame
+    DataFrame or Bunch
         As ``parameters()``, with the classes numbered as in the first set; and Barnard and Rubin's ``df``, and
-        ``missing_information``, the share of the variance that is due to the gaps.
+        ``missing_information``, the share of the variance that is due to the gaps. For an enumerator, that table is
+        ``pooled_``, beside ``n_components_``, each set's ``choices_``, and the mean criteria as ``results_``.
 
     See Also
     --------
@@ -56,10 +64,9 @@ def pool(
 
     Barnard, J. and Rubin, D. B. (1999). Small-sample degrees of freedom with multiple imputation. Biometrika, 86.
     """
-    if not hasattr(estimator, "class_diagnostics") or hasattr(estimator, "estimator"):
-        raise TypeError(
-            "pool needs an estimator with a fixed number of classes, such as an enumerator's best_estimator_."
-        )
+    enumerates = hasattr(estimator, "criterion") and hasattr(estimator, "estimator")
+    if not (enumerates or isinstance(estimator, TrajectoryMixture)):
+        raise TypeError("pool needs an estimator or a ClassEnumerator. Of a search, take its best_estimator_.")
     refuse_lost_weights(estimator, sample_weight)
     if hasattr(datasets, "shape") or len(datasets) < 2:
         raise ValueError("datasets must be a list of at least two imputed data sets.")
@@ -67,7 +74,21 @@ def pool(
     if not all(index.equals(indices[0]) for index in indices):
         raise ValueError("The data sets must hold the same subjects in the same order.")
     tasks = ((clone(estimator), X, None, sample_weight) for X in datasets)
-    fits = [results_of(each) for each in run(type(estimator).fit, tasks, n_jobs)]
+    fitted = list(run(type(estimator).fit, tasks, n_jobs))
+    if not enumerates:
+        return _pooled([results_of(each) for each in fitted], datasets, analysis, errors, alpha)
+    choices = pd.Series([each.n_components_ for each in fitted], name="n_components").rename_axis("set")
+    k = int(choices.mode().min())
+    results = (
+        pd.concat([each.results_[["log_likelihood", *CRITERIA, "entropy"]] for each in fitted]).groupby(level=0).mean()
+    )
+    table = _pooled([results_of(each.estimators_[k]) for each in fitted], datasets, analysis, errors, alpha)
+    return Bunch(n_components_=k, choices_=choices, results_=results, pooled_=table)
+
+
+def _pooled(
+    fits: list[FitResults], datasets: Sequence[Table], analysis: Any, errors: str, alpha: float
+) -> pd.DataFrame:
     if len({fit.training.digest for fit in fits}) == 1:
         raise ValueError(
             "The data sets are identical in the model's columns, so they carry no uncertainty about the gaps. Impute "
@@ -76,7 +97,8 @@ def pool(
     failed = [at for at, fit in enumerate(fits) if not fit.solution.proper]
     if failed:
         raise ValueError(f"The fit is degenerate on the data sets numbered {quoted(failed)}. Try fewer classes.")
-    tables = list(_aligned_tables(fits, datasets, errors))
+    pairs = zip(_aligned(fits, datasets), datasets, strict=True)
+    tables = [fit.parameters(errors) if analysis is None else _estimates(analysis(fit, X)) for fit, X in pairs]
     if not all(table.index.equals(tables[0].index) for table in tables):
         raise ValueError("The data sets give different parameters: a covariate's levels differ between them.")
 
@@ -86,20 +108,32 @@ def pool(
     between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
     share = between / (within + between)
     in_large_classes = max(fits[0].training.n_subjects - fits[0].solution.n_parameters, 1)
-    complete = np.minimum(np.mean([table["df"] for table in tables], axis=0), in_large_classes)
+    complete = np.minimum(np.mean([table.get("df", np.inf) for table in tables], axis=0), in_large_classes)
     df = 1 / (share**2 / (m - 1) + (complete + 3) / ((complete + 1) * complete * (1 - share)))
-    pooled = wald_table(estimates.mean(axis=0), np.sqrt(within + between), alpha, df, support(fits[0].parameterization))
+    limits = support(fits[0].parameterization) if analysis is None else UNBOUNDED
+    pooled = wald_table(estimates.mean(axis=0), np.sqrt(within + between), alpha, df, limits).set_axis(tables[0].index)
+    if analysis is not None:
+        return pooled.assign(df=df, missing_information=share)
     statuses = pd.concat([table["status"] for table in tables], axis="columns")
     status = [next((each for each in row if each != "free"), "free") for row in statuses.to_numpy()]
-    return tables[0].assign(**pooled.set_axis(tables[0].index), status=status, df=df, missing_information=share)
+    return tables[0].assign(**pooled, status=status, df=df, missing_information=share)
 
 
-def _aligned_tables(fits: list[FitResults], datasets: Sequence[Table], errors: str) -> Iterator[pd.DataFrame]:
-    """Each fit's estimates, with its classes numbered as in the first."""
+def _estimates(table: Any) -> pd.DataFrame:
+    """A ratio is pooled as its logarithm."""
+    if isinstance(table, pd.DataFrame):
+        table = table.rename(columns=dict.fromkeys(["log_odds", "log_hazard_ratio"], "estimate"))
+    if not {"estimate", "std_error"} <= set(getattr(table, "columns", ())):
+        raise TypeError("analysis must return a table with an estimate and a std_error, such as a result's pairwise.")
+    return table
+
+
+def _aligned(fits: list[FitResults], datasets: Sequence[Table]) -> Iterator[FitResults]:
+    """With their classes numbered as in the first."""
     reference = None
     for fit, X in zip(fits, datasets, strict=True):
         panel = fit.subjects(X)[1]
         posteriors = fit.mixture.evaluate(panel)[1]
         reference = posteriors if reference is None else reference
         order = matched(fit.parameterization, panel, reference, posteriors)
-        yield renumbered_estimates(fit, order, errors)
+        yield renumbered(fit, order)

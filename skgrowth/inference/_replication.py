@@ -1,18 +1,24 @@
 """Does a fresh search, on other subjects, find the same classes?"""
 
+from collections.abc import Callable
+from functools import partial
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
+from scipy.special import entr
+from sklearn.utils import Bunch, check_scalar
 
 from skgrowth._data.panel import Panel
+from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
+from skgrowth._optimize.curvature import curvature, wald_statistic
 from skgrowth._optimize.refit import refit
 from skgrowth._results.results import Fitted, results_of
-from skgrowth._results.training_data import subject_weight
+from skgrowth._results.training_data import digest, subject_weight
 from skgrowth._utils.typing import Floats, Integers, Table
+from skgrowth._utils.wording import counted
 from skgrowth._utils.workers import run
 from skgrowth.inference._errors import bootstrap_fits, counted_rows
 
@@ -105,6 +111,72 @@ def bootstrap_stability(
         "curve_gap": gaps.mean(),
     }
     return pd.DataFrame(columns).rename_axis("class")
+
+
+def replicate(model: Fitted, X: Table, *, random_state: Any = None) -> Bunch:
+    """Take a model to a new cohort: how well it fits there, and whether a fresh search finds its classes again.
+
+    The model may come from a file, as the first cohort's data are not needed. To ask whether the new cohort has as many
+    classes, run a `SpecificationSearch` on it.
+
+    Parameters
+    ----------
+    model : fitted estimator or FitResults
+    X : DataFrame or array of shape (n_subjects, n_columns)
+        Other subjects than those of the fit.
+    random_state : int, optional
+        By default the model's.
+
+    Returns
+    -------
+    Bunch
+        ``fit`` has the ``log_likelihood`` per subject and the ``entropy``: of the model on its "own" subjects, on the
+        "new" ones, and of the model "refitted" to those. ``classes`` has each class's ``share`` and ``new_share``; the
+        ``jaccard`` overlap of the new subjects that the two fits assign to it; the ``curve_gap`` in SDs of the outcome;
+        and Wald tests that the cohorts agree on its share, ``share_p``, and on its curve, ``curve_p``.
+
+    See Also
+    --------
+    split_half : Whether two halves of the subjects give the same classes.
+    """
+    fit = results_of(model, X)
+    own_errors, panel = fit.errors("robust"), fit.read(X)[1]
+    if digest(panel) == fit.training.digest:
+        raise ValueError("X holds the subjects that the model was fitted to. For those, use split_half.")
+    panel = panel.merged()
+    found = refit(fit.mixture, panel, fit.search_settings, fit.seed(random_state))[0]
+    if found is None:
+        raise ValueError(f"The new cohort has no proper solution with {counted(fit.n_classes, 'class')}.")
+    errors = own_errors, curvature(found, PackedPanel(fit.model, panel)).robust
+
+    def p_value(function: Callable[[FittedMixture], Floats]) -> float:
+        (one, spread, df), (other, more, new_df) = (
+            each.covariance(lambda internal: function(FittedMixture(fit.parameterization, internal))) for each in errors
+        )
+        return float(wald_statistic(one - other, spread + more, min(df.min(), new_df.min()))["p_value"])
+
+    def share(k: int, mixture: FittedMixture) -> Floats:
+        return mixture.shares(panel)[[k]]
+
+    def curve(k: int, mixture: FittedMixture) -> Floats:
+        grids = {each.name: each.grid(len(each.names) + len(each.shapes)) for each in fit.model.repeated}
+        return np.concatenate([mixture.curves(times, None, name)[k] for name, times in grids.items()])
+
+    classes = pd.DataFrame(
+        _compare(fit.mixture, found, panel, fit.n_classes), columns=["share", "new_share", "jaccard", "curve_gap"]
+    )
+    for name, function in {"share_p": share, "curve_p": curve}.items():
+        classes[name] = [p_value(partial(function, k)) for k in classes.index]
+    rows = {"own": (fit.solution.log_likelihood / fit.training.n_subjects, fit.entropy)}
+    rows |= {"new": _quality(fit.mixture, panel), "refitted": _quality(found, panel)}
+    return Bunch(fit=pd.DataFrame(rows, ["log_likelihood", "entropy"]).T, classes=classes.rename_axis("class"))
+
+
+def _quality(mixture: FittedMixture, panel: Panel) -> tuple[float, float]:
+    """The log-likelihood per subject, and the entropy."""
+    values, posteriors = mixture.evaluate(panel)
+    uncertainty, most = np.average(entr(posteriors).sum(axis=1), weights=panel.weights), np.log(posteriors.shape[1])
+    return float(np.average(values, weights=panel.weights)), float(1 - uncertainty / most) if most else np.nan
 
 
 def _fit_rows(original: FittedMixture, panel: Panel, rows: Integers, *arguments: Any) -> FittedMixture | None:

@@ -73,6 +73,7 @@ class Sample:
     counted: Booleans  # which rows of X those are
     clusters: Integers | None
     is_training: bool
+    assigned: Integers
     seen: Panel  # what the analysis may know of them
     rows: Booleans  # those of them that it uses
     with_own: bool = False
@@ -86,7 +87,10 @@ class Sample:
         counted, is_training = panel.informative(), digest(panel) == fit.training.digest
         numbers = None if clusters is None else cluster_numbers(X, clusters, counted, "clusters")
         panel = panel.take(counted)
-        return cls(fit, panel, counted, numbers, is_training, panel, np.ones(len(panel), bool))
+        # Given the class, an assignment must not depend on other variables, so the membership covariates get no say.
+        priors = np.maximum(fit.mixture.priors(panel.membership), 1e-300)
+        assigned = (fit.mixture.evaluate(panel)[1] / priors * fit.solution.shares).argmax(axis=1)
+        return cls(fit, panel, counted, numbers, is_training, assigned, panel, np.ones(len(panel), bool))
 
     @property
     def weights(self) -> Floats:

@@ -12,7 +12,7 @@ from skgrowth._data.values import Covariate
 from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.options import one_of, optional
-from skgrowth._utils.typing import Floats, Integers, Table
+from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.wording import listed, quoted, warn
 from skgrowth.exceptions import SolutionWarning
 from skgrowth.inference import _step_three, _step_two
@@ -111,7 +111,7 @@ def distal_outcome(
         warn([SolutionWarning(f"BCH gave a negative share of '{column.name}' in a class. Use method='ml'.")])
     tests = Tests(estimates, sample, names, alpha)
     by_class = tests.by_class().drop(columns="p_value")
-    return ThreeStep(method, by_class, tests.pairwise(), tests.overall({str(column.name): names}), *tests.counts)
+    return ThreeStep(method, by_class, tests.pairwise(), tests.overall({str(column.name): names}), *tests.facts)
 
 
 def membership_predictors(
@@ -176,7 +176,7 @@ def membership_predictors(
     )
     warn_of_loose(estimates.index[estimates["std_error"].isna()].unique("term"), "a class")
     overall = tests.overall({covariate.name: covariate.terms for covariate in covariates})
-    return ThreeStep(method, estimates, as_ratios(tests.pairwise()), overall, *tests.counts)
+    return ThreeStep(method, estimates, as_ratios(tests.pairwise()), overall, *tests.facts)
 
 
 def refuse_waves(fit: FitResults, names: Iterable[str], parameter: str) -> None:
@@ -214,7 +214,7 @@ def complete(sample: Sample, names: list[str], values: Floats, adjustment: Adjus
     """With the subjects who have all the values."""
     if adjustment:
         names, values = [*names, *adjustment.terms], np.hstack([values, adjustment.values])
-    rows, assigned = ~np.isnan(values.sum(axis=1)), _assigned(sample)
+    rows, assigned = ~np.isnan(values.sum(axis=1)), sample.assigned
     if adjustment and adjustment.of_the_class is not None:
         rows &= ~np.isnan(adjustment.of_the_class).any(axis=1)
     empty = [k for k in range(sample.fit.n_classes) if not (assigned == k).any()]
@@ -243,15 +243,8 @@ def _coded(sample: Sample, X: Table, wanted: Any, parameter: str) -> tuple[list[
     return covariates, np.hstack([np.empty((len(sample.panel), 0)), *blocks])
 
 
-def _assigned(sample: Sample) -> Integers:
-    """Given the class, an assignment must not depend on other variables, so the membership covariates get no say."""
-    mixture, panel = sample.fit.mixture, sample.panel
-    priors = np.maximum(mixture.priors(panel.membership), 1e-300)
-    return (mixture.evaluate(panel)[1] / priors * sample.fit.solution.shares).argmax(axis=1)
-
-
 def _through_assignments(sample: Sample, estimator: _step_three.Estimator, method: str) -> Estimates:
-    assigned = _assigned(sample)[sample.rows]
+    assigned = sample.assigned[sample.rows]
     return solve(sample, partial(_step_three.through_assignments, estimator, assigned, sample.weights, method))
 
 

@@ -34,6 +34,7 @@ def estimates(table: pd.DataFrame, alpha: float, title: str = "estimate") -> pd.
     columns: dict[str, Any] = {
         "estimate": (title, number),
         "odds_ratio": ("odds ratio", number),
+        "rate_ratio": ("rate ratio", number),
         "hazard_ratio": ("hazard ratio", number),
         "std_error": ("std. error", number),
         "interval": (f"{level(alpha)} interval", ""),

@@ -28,6 +28,7 @@ from skgrowth.report._analysis import Analysis
 from skgrowth.report._cells import level
 from skgrowth.report._displays import Displays
 from skgrowth.report._growth_curve import GrowthCurve
+from skgrowth.report._later_analyses import read_analyses
 from skgrowth.report._page import render
 from skgrowth.report._withholding import disclosure_of, without_extremes
 
@@ -42,6 +43,7 @@ def write_report(
     title: str = "Latent trajectory analysis",
     alternatives: Mapping[str, Fitted] | None = None,
     describe: Any = None,
+    analyses: Mapping[str, inference.ThreeStep] | None = None,
     answers: Mapping[Any, str] | None = None,
     errors: str | inference.Errors = "robust",
     alpha: float = 0.05,
@@ -67,6 +69,8 @@ def write_report(
         From a name to another fitted model or enumeration of the same outcomes, to compare in tables and a figure.
     describe : list of column names, or DataFrame, optional
         Variables to describe by class, besides the model's own covariates.
+    analyses : dict, optional
+        From a title to the result of ``distal_outcome``, ``distal_survival`` or ``membership_predictors``.
     answers : dict, optional
         Your own text for GRoLTS items, such as ``{"1": "Months since diagnosis."}``.
     errors : {"robust", "observed"} or Errors, default="robust"
@@ -108,6 +112,7 @@ def write_report(
     selector = search or enumeration
     name = type(enumeration.best_estimator_).__name__
     own_answers = _grolts.read_answers(answers)
+    later = read_analyses(analyses, fit.n_classes, fewest)
     if not isinstance(alternatives, Mapping | None):
         raise TypeError(
             f"alternatives must be a dict from a name to a fitted model, not {type(alternatives).__name__}."
@@ -141,12 +146,14 @@ def write_report(
         tables["comparison"], tables["shapes"] = _model_tables.comparison(models, [each for _, each in fits])
         if selector.rivals_ is not None and len(selector.rivals_):
             tables["rivals"] = _model_tables.rivals(selector.rivals_)
+        tables |= {key: table for each in later for key, (_, table) in each.tables.items()}
         certainty = _finding.certainty(enumeration, fit, X)
         if search:
             tables["specifications"] = _search_table.formatted(search.results_)
             certainty["How many classes"] = " ".join(_search_table.stability_sentences(search.stability_))
         page = render(
             search=search,
+            later=later,
             selector=selector,
             extent=search and _search_table.extent(search.results_),
             title=title,

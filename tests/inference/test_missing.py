@@ -177,8 +177,8 @@ def test_pooling_refuses_sets_that_are_no_imputations():
     ]:
         with pytest.raises(ValueError, match=message):
             inference.pool(estimator, sets)
-    with pytest.raises(TypeError, match="fixed number of classes"):
-        inference.pool(sg.ClassEnumerator(estimator), [X, X])
+    with pytest.raises(TypeError, match="take its best_estimator_"):
+        inference.pool(sg.SpecificationSearch(estimator), [X, X])
 
 
 def test_a_seed_gives_the_same_imputations_when_the_data_differ_by_rounding():
@@ -202,3 +202,23 @@ def test_imputation_keeps_an_effect_that_differs_by_class(binary):
     effects = pooled.loc[["intercept~dose[0]", "intercept~dose[1]"]]
     assert (np.abs(effects["estimate"] - [-1.5, 1.5]) < 3 * effects["std_error"]).all()
     assert effects["std_error"].max() < 0.15
+
+
+def test_an_enumerator_and_analyses_are_pooled():
+    """The classes have one mean level, so their numbers swap between the sets."""
+    X, classes = sg.datasets.make_trajectories(300, coefficients=[(7.5, 1), (12.5, -1)], random_state=0)
+    X["later"] = np.random.default_rng(1).normal(classes)
+    sets = [X.assign(**(X.filter(like="y_") + np.outer(classes, np.ones(6)) * shift)) for shift in (-0.6, 0.6, 0.5)]
+    model = sg.LGMMClassifier(2, outcome="y", random_state=0)
+    slopes = [model.fit(each).parameters().at["linear[0]", "estimate"] for each in sets]
+    assert slopes[0] < 0 < slopes[1]
+    pooled = inference.pool(model, sets)
+    assert pooled.at["linear[0]", "estimate"] == pytest.approx(-1, abs=0.1)
+    contrast = inference.pool(model, sets, analysis=lambda fit, _: inference.contrast(fit, ["linear[0]"]))
+    assert contrast.iloc[0, :2].tolist() == pytest.approx(pooled.loc["linear[0]", ["estimate", "std_error"]].tolist())
+    later = inference.pool(model, sets, analysis=lambda fit, X: inference.distal_outcome(fit, X, "later").pairwise)
+    assert later["estimate"].item() == pytest.approx(1, abs=3 * later["std_error"].item())
+    assert later["missing_information"].item() < 0.01
+    chosen = inference.pool(sg.ClassEnumerator(model, 3, n_bootstrap=0), sets)
+    assert chosen.n_components_ == chosen.results_["bic"].idxmin() == 2
+    assert chosen.pooled_["estimate"].tolist() == pytest.approx(pooled["estimate"].tolist(), abs=1e-4)

@@ -183,3 +183,15 @@ def test_the_forest_plot_draws_the_estimates(small):
         assert_allclose(display.ax_.lines[-1].get_xdata(), result.estimates[column])
         assert display.ax_.get_xscale() == scale
         pyplot.close(display.figure_)
+
+
+def test_the_report_shows_an_analysis_unless_a_class_has_few_subjects_in_it(small, tmp_path):
+    model, X = small
+    second = model.predict_class(X) == 1
+    whole = distal_outcome(model, X, "gaussian", covariates=["age"])
+    few = distal_outcome(model, X, X["gaussian"].where(~second | (second.cumsum() <= 3)))
+    page = sg.write_report(model, X, tmp_path / "r.html", analyses={"<whole>": whole, "few": few}).read_text("utf-8")
+    shown, withheld = page.split("<h3>&lt;whole&gt;</h3>")[1].split('<h2 id="search">')[0].split("<h3>few</h3>")
+    assert f">{whole.estimates.at['age', 'estimate']:.3f}" in shown
+    assert "withheld" in withheld
+    assert "<table>" not in withheld

@@ -130,3 +130,20 @@ def test_ties_between_classes(cohort, tmp_path):
 def test_refusals(cohort, options, message):
     with pytest.raises(ValueError, match=message):
         sg.LGMMClassifier(2, **options).fit(cohort)
+
+
+def test_a_polynomials_origin_is_a_shift_of_the_times(wages):
+    options = {"outcome": WAVES, "random_effects": ["intercept"], "equal": ["intercept"], "random_state": 0}
+    moved = sg.LGMMClassifier(2, times=TIMES, basis=sg.basis.Polynomial(2, origin=4), **options).fit(wages)
+    shifted = sg.LGMMClassifier(2, times=TIMES - 4, degree=2, **options).fit(wages)
+    assert_allclose(moved.parameters()["estimate"], shifted.parameters()["estimate"], atol=1e-4)
+
+
+def test_ties_decide_whether_models_are_nested(wages):
+    one, other = ([f"var(residual@{wave})" for wave in waves] for waves in (WAVES[:3], WAVES[3:]))
+    fewer, more, free = (
+        curve(wave_specific=["residual_variances"], equal=each).fit(wages) for each in ([one], [other], None)
+    )
+    assert inference.likelihood_ratio_test(fewer, free)["df"] == 2
+    with pytest.raises(ValueError, match="nested"):
+        inference.likelihood_ratio_test(fewer, more)

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib import pyplot
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy.stats import norm
@@ -111,6 +112,7 @@ def test_stability_agrees_with_refits_and_scikit_learn(three):
     times = display.lines_[0].get_xdata()
     expected = inference.class_curves(found, times)["estimate"]
     assert_allclose(np.ravel([line.get_ydata() for line in display.lines_]), expected)
+    pyplot.close(display.figure_)
 
 
 @pytest.mark.parametrize("candidates", ["auto", [{"family": families.LatentProcess()}, sg.GBTMRegressor(degree=2)]])

@@ -82,7 +82,7 @@ def _times(process: Process) -> str:
 
 def _bases(bases: tuple[Basis, ...]) -> str:
     def words(basis: Basis) -> str:
-        if isinstance(basis, Polynomial):
+        if isinstance(basis, Polynomial) and not basis.origin:
             return f"degree {basis.power}"
         return "any shape" if basis.power < 0 else as_code(basis)
 

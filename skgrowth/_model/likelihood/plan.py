@@ -178,5 +178,6 @@ def refuse_too_large(model: Model) -> None:
         raise ValueError(
             f"The model has {model.n_waves:,} waves or visits. At most {limits.MOST_DENSE_WAVES} are supported with "
             "lagged effects, same-wave correlations, free, allow_improper, an estimated shape that needs shared "
-            f"times, or over {limits.MOST_FILTERED_EFFECTS} random effects. Simplify the model, or average neighbouring visits."
+            f"times, or over {limits.MOST_FILTERED_EFFECTS} random effects. Simplify the model, or average "
+            "neighbouring visits."
         )

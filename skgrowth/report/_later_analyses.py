@@ -1,0 +1,50 @@
+"""The tables of the analyses that relate the classes to other variables."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from skgrowth.inference import ThreeStep
+from skgrowth.plots._disclosure import too_few
+from skgrowth.report._model_tables import estimates
+
+
+class Later(NamedTuple):
+    """One analysis, under the user's title."""
+
+    title: str
+    summary: str
+    tables: dict[str, tuple[str, pd.DataFrame | str]]  # by key: a caption, and the table or why it is withheld
+
+
+def read_analyses(analyses: Any, n_classes: int, fewest: int) -> list[Later]:
+    analyses = {} if analyses is None else analyses
+    if not (isinstance(analyses, Mapping) and all(isinstance(each, ThreeStep) for each in analyses.values())):
+        raise TypeError("analyses must be a dict from a title to the result of an analysis such as distal_outcome.")
+    found = []
+    for at, (title, result) in enumerate(analyses.items()):
+        if len(result.class_sizes) != n_classes:
+            raise ValueError(
+                f"The analysis '{title}' has {len(result.class_sizes)} classes, and the model {n_classes}."
+            )
+        tables: dict[str, tuple[str, pd.DataFrame | str]] = {
+            f"analysis-{at}-{part}": each for part, each in enumerate(_tables(result))
+        }
+        if too_few(result.class_sizes, fewest).any():
+            tables = {f"analysis-{at}": ("", f"It is withheld, as a class has fewer than {fewest} subjects in it.")}
+        found.append(Later(str(title), result.heading, tables))
+    return found
+
+
+def _tables(result: ThreeStep) -> Iterator[tuple[str, pd.DataFrame]]:
+    tables = {"The estimates.": result.estimates}
+    if len(result.class_sizes) > 2 or "p_value" not in result.estimates:
+        tables["Each class against each other. No p-value is adjusted."] = result.pairwise
+    if result.standardised is not None:
+        measure = "chance of no event" if "hazard_ratio" in result.estimates else "mean"
+        tables[f"Each class's {measure}, if it had the covariates of all the subjects."] = result.standardised
+    for caption, table in tables.items():
+        if "ratio_lower" in table:
+            table = table.assign(lower=table["ratio_lower"], upper=table["ratio_upper"]).drop(columns="estimate")
+        yield caption, estimates(table if "estimate" in table else table.drop(columns="std_error"), result.alpha)
