@@ -125,7 +125,7 @@ PARTICULAR = {
         "cross_val_posteriors": lambda m, X: sg.cross_val_posteriors(m, X, cv=REPEATS),
         "cluster_errors": lambda m, X: inference.cluster_errors(m, X, X["site"]),
         "class_shares": inference.class_shares,
-        "replicate": inference.replicate,
+        "replicate": lambda m, X: inference.replicate(m, X[1:]),
         "classification_table": inference.classification_table,
         "describe_classes": lambda m, X: inference.describe_classes(m, X, ["later", "arm"]),
         "contrast": lambda m, X: inference.contrast(m, ["linear[0] - linear[1]"]),

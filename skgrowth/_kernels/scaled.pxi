@@ -1,8 +1,8 @@
 # The multivariate t and skew t, around any term that is normal.
 #
 # A subject's data are mu + delta (v - kappa) + e / sqrt(w), with e ~ N(0, Sigma), w ~ Gamma(nu / 2, nu / 2), and
-# v = |z| / sqrt(w) for a standard normal z. kappa is the mean of v. The density (Azzalini and Capitanio 2003) depends on
-# the data only through log|Sigma| and, with r = y - mu, through
+# v = |z| / sqrt(w) for a standard normal z. kappa is the mean of v. The density (Azzalini and Capitanio 2003) depends
+# on the data only through log|Sigma| and, with r = y - mu, through
 #
 #     D = r' inv(Sigma) r        b = delta' inv(Sigma) r        c = delta' inv(Sigma) delta
 #
@@ -26,7 +26,7 @@ cdef struct Tails:
 
 @final
 cdef class Scaled(Term):
-    """A class's parameters: the inner term's, then 1 / nu, then what delta adds to the first few of the inner term's."""
+    """A class's parameters: the inner term's, then 1 / nu, then what delta adds to the first few of those."""
 
     cdef Term inner
     cdef Py_ssize_t n_skews, copies, n_columns, n_counts, n_powers, last_gathered
@@ -195,7 +195,9 @@ cdef class Scaled(Term):
         out[P * stride + P] = sum_lanes(sums[k])
 
 
-cdef inline vec student_t(Tails tails, const vec* columns, vec determinant, vec* normal, vec* tail_score) noexcept nogil:
+cdef inline vec student_t(
+    Tails tails, const vec* columns, vec determinant, vec* normal, vec* tail_score
+) noexcept nogil:
     """The log-density. The normal one gives way to the weight of its distance, which is the mean of w."""
     cdef vec distance = larger(normal[0] * -2.0 - determinant, splat(0.0)), m = columns[FREEDOM]
     cdef vec ratio = distance * tails.tail, total = ratio + 1.0, inverse = splat(1.0) / total

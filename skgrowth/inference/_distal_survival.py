@@ -76,9 +76,6 @@ def distal_survival(
     ----------
     Bakk, Z. and Kuha, J. (2018). Two-step estimation of models between latent classes and external variables.
     Psychometrika, 83.
-
-    Proust-Lima, C., Saulnier, T., Philipps, V. and others (2023). Describing complex disease progression using joint
-    latent class models for multivariate longitudinal markers and clinical endpoints. Statistics in Medicine, 42.
     """
     fit, frame = results_of(model, X), as_frame(X)[0]
     sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit.n_classes)
