@@ -14,6 +14,7 @@ from skgrowth._utils.wording import counted, quoted, warn
 from skgrowth.exceptions import IdentificationWarning
 from skgrowth.inference._stacking import Estimates, Sample
 
+RATIOS = "hazard_ratio", "odds_ratio", "rate_ratio"
 TITLES = {"two_step": "Two-step", "bch": "Three-step BCH", "ml": "Three-step ML"}
 
 
@@ -37,6 +38,8 @@ class ThreeStep:
     class_sizes : ndarray
         How many of the subjects used are assigned to each class.
     alpha : float
+    description : str
+        What the estimates are.
     standardised : DataFrame or None
         Of a regression: each class's mean, or survival by time, if it had the covariates of all the subjects.
 
@@ -56,13 +59,14 @@ class ThreeStep:
     n_missing: int
     class_sizes: Floats
     alpha: float
+    description: str
     standardised: pd.DataFrame | None = None
 
     @property
     def heading(self) -> str:
         """The method and the subjects, in a line."""
         left_out = f", and {self.n_missing:,} left out for missing values" if self.n_missing else ""
-        return f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}{left_out}"
+        return f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}{left_out}. {self.description}"
 
     def __repr__(self) -> str:
         tables = {"Estimates": self.estimates, "Pairwise": self.pairwise, "Overall": self.overall}
@@ -116,8 +120,11 @@ class Tests:
         estimates = self.table(contrasts).set_axis(index)
         warn_of_loose(index[estimates["std_error"].isna()], "the outcome")
         means = self.table(self.units[:, stop:], support).drop(columns="p_value").set_axis(standardised)
-        estimates, pairwise = _with_ratios(estimates, ratio), _with_ratios(self.pairwise(), ratio)
-        return ThreeStep("two_step", estimates, pairwise, self.overall({self.names[0]: self.names}), *self.facts, means)
+        description = f"{(ratio or 'difference').replace('_', ' ').capitalize()}s for '{self.names[0]}'"
+        estimates, pairwise = with_ratios(estimates, ratio), with_ratios(self.pairwise(), ratio)
+        return ThreeStep(
+            "two_step", estimates, pairwise, self.overall({self.names[0]: self.names}), *self.facts, description, means
+        )
 
     def table(self, contrasts: Floats, support: Support = UNBOUNDED) -> pd.DataFrame:
         root, wider, df = self._roots(contrasts)
@@ -154,7 +161,7 @@ def warn_of_loose(terms: Any, separated: str) -> None:
         warn([IdentificationWarning(message)])
 
 
-def _with_ratios(table: pd.DataFrame, ratio: str | None) -> pd.DataFrame:
+def with_ratios(table: pd.DataFrame, ratio: str | None) -> pd.DataFrame:
     if ratio is None:
         return table
     with np.errstate(over="ignore"):

@@ -88,6 +88,8 @@ def distal_survival(
     n_missing, origin = int((~sample.rows).sum()), 0.0 if at is None else float(at)
     if at is not None:
         check_scalar(at, "at", Real, min_val=0)
+        if not (follow_up[sample.rows, 0] > at).any():
+            raise ValueError(f"No subject was still followed after at={at:g}.")
         visits = sample.panel.visits
         early = sample.panel.history().with_outcomes(np.where(visits.times <= at, visits.y, np.nan))
         sample = replace(sample.where(follow_up[:, 0] > at), seen=early)

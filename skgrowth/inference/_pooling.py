@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 from skgrowth._data.frames import as_frame
 from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
 from skgrowth._optimize.alignment import matched
-from skgrowth._optimize.curvature import UNBOUNDED, wald_table
+from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED, Support, wald_table
 from skgrowth._results.criteria import CRITERIA
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.tables import support
@@ -19,6 +19,7 @@ from skgrowth._utils.typing import Table
 from skgrowth._utils.wording import quoted
 from skgrowth._utils.workers import run
 from skgrowth.inference._classes import renumbered
+from skgrowth.inference._comparison import RATIOS, with_ratios
 
 
 def pool(
@@ -42,6 +43,7 @@ def pool(
     analysis : callable, optional
         What to pool in place of the parameters. It takes a fit and its data set, and returns a table with ``estimate``
         (or ``log_odds``) and ``std_error``, as ``contrast``, ``class_curves`` and a distal outcome's ``pairwise`` do.
+        Ratios are pooled as logarithms, which are then the ``estimate``, with the ratio beside them.
     sample_weight : array of shape (n_subjects,), optional
     errors : {"robust", "observed"}, default="robust"
     alpha : float, default=0.05
@@ -110,10 +112,10 @@ def _pooled(
     in_large_classes = max(fits[0].training.n_subjects - fits[0].solution.n_parameters, 1)
     complete = np.minimum(np.mean([table.get("df", np.inf) for table in tables], axis=0), in_large_classes)
     df = 1 / (share**2 / (m - 1) + (complete + 3) / ((complete + 1) * complete * (1 - share)))
-    limits = support(fits[0].parameterization) if analysis is None else UNBOUNDED
+    limits = support(fits[0].parameterization) if analysis is None else _range_of(tables)
     pooled = wald_table(estimates.mean(axis=0), np.sqrt(within + between), alpha, df, limits).set_axis(tables[0].index)
     if analysis is not None:
-        return pooled.assign(df=df, missing_information=share)
+        return _laid_out_like(pooled, tables[0]).assign(df=df, missing_information=share)
     statuses = pd.concat([table["status"] for table in tables], axis="columns")
     status = [next((each for each in row if each != "free"), "free") for row in statuses.to_numpy()]
     return tables[0].assign(**pooled, status=status, df=df, missing_information=share)
@@ -126,6 +128,20 @@ def _estimates(table: Any) -> pd.DataFrame:
     if not {"estimate", "std_error"} <= set(getattr(table, "columns", ())):
         raise TypeError("analysis must return a table with an estimate and a std_error, such as a result's pairwise.")
     return table
+
+
+def _range_of(tables: list[pd.DataFrame]) -> Support:
+    """Chances are not tested against 0, and their intervals stay between 0 and 1."""
+    are_chances = all(
+        "p_value" not in each and each.filter(["lower", "upper"]).stack().dropna().between(0, 1).all()
+        for each in tables
+    )
+    return PROBABILITY if are_chances and "lower" in tables[0] else UNBOUNDED
+
+
+def _laid_out_like(pooled: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    ratio = next((name for name in RATIOS if name in table), None)
+    return with_ratios(pooled if "p_value" in table else pooled.drop(columns="p_value"), ratio)
 
 
 def _aligned(fits: list[FitResults], datasets: Sequence[Table]) -> Iterator[FitResults]:

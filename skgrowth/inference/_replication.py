@@ -16,7 +16,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import curvature, wald_statistic
 from skgrowth._optimize.refit import refit
 from skgrowth._results.results import Fitted, results_of
-from skgrowth._results.training_data import digest, subject_weight
+from skgrowth._results.training_data import digest, subject_weight, weighted
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import counted
 from skgrowth._utils.workers import run
@@ -113,7 +113,7 @@ def bootstrap_stability(
     return pd.DataFrame(columns).rename_axis("class")
 
 
-def replicate(model: Fitted, X: Table, *, random_state: Any = None) -> Bunch:
+def replicate(model: Fitted, X: Table, *, sample_weight: Any = None, random_state: Any = None) -> Bunch:
     """Take a model to a new cohort: how well it fits there, and whether a fresh search finds its classes again.
 
     The model may come from a file, as the first cohort's data are not needed. To ask whether the new cohort has as many
@@ -124,6 +124,8 @@ def replicate(model: Fitted, X: Table, *, random_state: Any = None) -> Bunch:
     model : fitted estimator or FitResults
     X : DataFrame or array of shape (n_subjects, n_columns)
         Other subjects than those of the fit.
+    sample_weight : array of shape (n_subjects,), optional
+        Of the kind that the model had. Needed if it had any.
     random_state : int, optional
         By default the model's.
 
@@ -143,11 +145,15 @@ def replicate(model: Fitted, X: Table, *, random_state: Any = None) -> Bunch:
     own_errors, panel = fit.errors("robust"), fit.read(X)[1]
     if digest(panel) == fit.training.digest:
         raise ValueError("X holds the subjects that the model was fitted to. For those, use split_half.")
-    panel = panel.merged()
-    found = refit(fit.mixture, panel, fit.search_settings, fit.seed(random_state))[0]
+    if (sample_weight is None) != (fit.weight_type == "none"):
+        raise ValueError("Pass sample_weight if, and only if, the model was fitted with weights. They may all be 1.")
+    rows = weighted(panel, X, sample_weight, fit.weight_type)
+    panel, sampled = rows.merged(), rows.take(rows.informative()) if fit.weight_type == "sampling" else None
+    unit = subject_weight(panel, fit.weight_type)
+    found = refit(fit.mixture, panel, fit.search_settings, fit.seed(random_state), unit)[0]
     if found is None:
         raise ValueError(f"The new cohort has no proper solution with {counted(fit.n_classes, 'class')}.")
-    errors = own_errors, curvature(found, PackedPanel(fit.model, panel)).robust
+    errors = own_errors, curvature(found, PackedPanel(fit.model, panel), sampled).robust
 
     def p_value(function: Callable[[FittedMixture], Floats]) -> float:
         (one, spread, df), (other, more, new_df) = (
@@ -167,9 +173,9 @@ def replicate(model: Fitted, X: Table, *, random_state: Any = None) -> Bunch:
     )
     for name, function in {"share_p": share, "curve_p": curve}.items():
         classes[name] = [p_value(partial(function, k)) for k in classes.index]
-    rows = {"own": (fit.solution.log_likelihood / fit.training.n_subjects, fit.entropy)}
-    rows |= {"new": _quality(fit.mixture, panel), "refitted": _quality(found, panel)}
-    return Bunch(fit=pd.DataFrame(rows, ["log_likelihood", "entropy"]).T, classes=classes.rename_axis("class"))
+    figures = {"own": (fit.solution.log_likelihood / fit.training.n_subjects, fit.entropy)}
+    figures |= {"new": _quality(fit.mixture, panel), "refitted": _quality(found, panel)}
+    return Bunch(fit=pd.DataFrame(figures, ["log_likelihood", "entropy"]).T, classes=classes.rename_axis("class"))
 
 
 def _quality(mixture: FittedMixture, panel: Panel) -> tuple[float, float]:

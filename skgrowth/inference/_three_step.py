@@ -15,6 +15,7 @@ from skgrowth._utils.options import one_of, optional
 from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.wording import listed, quoted, warn
 from skgrowth.exceptions import SolutionWarning
+from skgrowth.families._names import NAMED
 from skgrowth.inference import _step_three, _step_two
 from skgrowth.inference._comparison import Tests, ThreeStep, warn_of_loose
 from skgrowth.inference._effects import as_ratios, reference_class
@@ -36,7 +37,7 @@ def distal_outcome(
     outcome: Any,
     *,
     covariates: Any = None,
-    family: Literal["gaussian", "bernoulli", "poisson"] | None = None,
+    family: Any = None,
     membership_covariates: Any = None,
     method: Literal["two_step", "bch", "ml"] = "two_step",
     clusters: Any = None,
@@ -91,6 +92,7 @@ def distal_outcome(
     Psychometrika, 83.
     """
     METHODS.check("method", method)
+    family = next((name for name in FAMILIES if NAMED[name] == family), family)
     optional(one_of(*FAMILIES)).check("family", family)
     fit = results_of(model, X)
     sample = Sample.of(fit, X, clusters)
@@ -103,15 +105,31 @@ def distal_outcome(
         if method != "two_step":
             raise ValueError(f"A regression on the class needs method='two_step', not {method!r}.")
         adjustment = Adjustment.read(sample, X, covariates, membership_covariates)
+        if set(names) & set(adjustment.terms):
+            raise ValueError(f"The outcome '{column.name}' is among its own covariates.")
         sample = complete(sample, names, values, adjustment)
         return _regression(sample, names, values[sample.rows], adjustment, family, reference, alpha)
     sample = complete(sample, names, values)
     estimates = _by_class(sample, values[sample.rows], categorical, method)
     if categorical and estimates.values.min() < -1e-9:
         warn([SolutionWarning(f"BCH gave a negative share of '{column.name}' in a class. Use method='ml'.")])
-    tests = Tests(estimates, sample, names, alpha)
+    # A share of 0 is an estimate like any other, although its logit runs off.
+    tests = Tests(estimates._replace(loose=estimates.loose[:0]) if categorical else estimates, sample, names, alpha)
     by_class = tests.by_class().drop(columns="p_value")
-    return ThreeStep(method, by_class, tests.pairwise(), tests.overall({str(column.name): names}), *tests.facts)
+    certain = categorical & (np.abs(by_class["estimate"] * (1 - by_class["estimate"])) < 1e-6)
+    if certain.any():
+        by_class.loc[certain, ["std_error", "lower", "upper"]] = np.nan
+        warn(
+            [
+                SolutionWarning(
+                    f"A share of '{column.name}' is 0 in a class. It has no error, and the tests take it as known."
+                )
+            ]
+        )
+    description = f"{'Shares' if categorical else 'Means'} of '{column.name}'"
+    return ThreeStep(
+        method, by_class, tests.pairwise(), tests.overall({str(column.name): names}), *tests.facts, description
+    )
 
 
 def membership_predictors(
@@ -176,7 +194,9 @@ def membership_predictors(
     )
     warn_of_loose(estimates.index[estimates["std_error"].isna()].unique("term"), "a class")
     overall = tests.overall({covariate.name: covariate.terms for covariate in covariates})
-    return ThreeStep(method, estimates, as_ratios(tests.pairwise()), overall, *tests.facts)
+    return ThreeStep(
+        method, estimates, as_ratios(tests.pairwise()), overall, *tests.facts, f"Odds ratios against class {reference}"
+    )
 
 
 def refuse_waves(fit: FitResults, names: Iterable[str], parameter: str) -> None:

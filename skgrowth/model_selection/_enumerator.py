@@ -284,8 +284,8 @@ class ClassEnumerator(Selector):
                 f"The fit with {counted(n_components, 'class')} is {self.results_.at[n_components, 'passed_over']}."
             )
         other = copy(self)
-        other._stand_for(int(n_components), fits)
         other.reason_ = reason.strip()
+        other._stand_for(int(n_components), fits)
         if n_components != self.n_components_:
             other._judge(None)
         return other
@@ -338,14 +338,15 @@ class ClassEnumerator(Selector):
         # Too few draws to reject would always choose the fewest classes.
         powerless = self.n_bootstrap != "auto" and 1 / (self.n_bootstrap + 1) > self.alpha
         self.choices_ = _choice.choices(self.results_.assign(blrt_p=np.nan) if powerless else self.results_, self.alpha)
-        self._stand_for(int(self.choices_.get(self.criterion, self.results_.index[0])), fits)
         self.reason_ = None
+        self._stand_for(int(self.choices_.get(self.criterion, self.results_.index[0])), fits)
         if training.weight_type == "sampling" and self.n_bootstrap == "auto":
             self.cautions_.append("The BLRT was skipped, because sampling weights rule it out.")
 
     def _stand_for(self, k: int, fits: dict[int, FitResults]) -> None:
         self.n_components_, self.best_estimator_ = k, self.estimators_[k]
         urgent, other = _choice.choice_cautions(self.results_, self.choices_, k)
+        urgent = urgent if self.reason_ is None else []  # they are about the range that a criterion chose from
         own = [caution.text for caution in _choice.row_cautions(fits[k], fits.get(k - 1))]
         self.cautions_ = [*fits[k].data_warnings, *urgent, *own, *other]
         warn([*map(SolutionWarning, urgent), *(caution.category(caution.text) for caution in fits[k].cautions)])

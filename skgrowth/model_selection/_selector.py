@@ -186,7 +186,7 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         of_one_class = training.specification.fixed_by_class + training.specification.tied_by_class
         if of_one_class:
             raise ValueError(
-                f"The estimator fixes {quoted(of_one_class)}, which has no meaning at another number of classes."
+                f"The estimator ties or fixes {quoted(of_one_class)}, which has no meaning at another number of classes."
             )
         require_weight_type(training.weight_type, "Every criterion")
         return replace(training, settings=replace(training.settings, least_share=self._least_share(training)))

@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from skgrowth.inference import ThreeStep
+from skgrowth.inference._comparison import RATIOS
 from skgrowth.plots._style import GREY, Display, colour, literal
-
-_RATIOS = "hazard_ratio", "odds_ratio", "rate_ratio"
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -22,6 +21,7 @@ class ForestDisplay(Display):
         Indexed by their labels: ``estimate``, ``lower`` and ``upper``.
     measure : str
         What they are. Ratios are drawn on a logarithmic scale.
+    title : str
 
     Attributes
     ----------
@@ -35,6 +35,7 @@ class ForestDisplay(Display):
 
     effects: pd.DataFrame
     measure: str
+    title: str = ""
 
     @classmethod
     def from_result(cls, result: ThreeStep, *, ax: Any = None) -> Self:
@@ -51,12 +52,14 @@ class ForestDisplay(Display):
                 f"result must come from an analysis such as distal_outcome, not be a {type(result).__name__}."
             )
         table = result.estimates if "p_value" in result.estimates else result.pairwise
-        ratio = next((name for name in _RATIOS if name in table), None)
+        ratio = next((name for name in RATIOS if name in table), None)
         ends = ["ratio_lower", "ratio_upper"] if "ratio_lower" in table else ["lower", "upper"]
         effects = table[[ratio or "estimate", *ends]].set_axis(["estimate", "lower", "upper"], axis="columns")
         if table.index.nlevels > 1:
             effects.index = [f"{term}: class {' vs '.join(map(str, classes))}" for term, *classes in table.index]
-        return cls(effects=effects, measure=(ratio or "difference").replace("_", " ")).plot(ax)
+        return cls(effects=effects, measure=(ratio or "difference").replace("_", " "), title=result.description).plot(
+            ax
+        )
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on an Axes, or on a new figure."""
@@ -64,15 +67,19 @@ class ForestDisplay(Display):
         rows, is_ratio = np.arange(len(self.effects)), self.measure.endswith("ratio")
         shown = self.effects.where(self.effects["lower"].notna(), axis=0)  # an effect that is not identified has none
         if is_new:
-            self.figure_.set_figheight(1.0 + 0.35 * len(rows))
+            self.figure_.set_figheight(1.3 + 0.35 * len(rows))
         ax.axvline(int(is_ratio), color=GREY, linewidth=0.8)
         ax.hlines(rows, shown["lower"], shown["upper"], color=colour(0))
         ax.plot(shown["estimate"], rows, "s", color=colour(0), markersize=5)
         ax.set(xlabel=self.measure, ylim=(len(rows) - 0.5, -0.5), xscale="log" if is_ratio else "linear")
+        ax.set_title(literal(self.title), loc="left", fontsize="medium")
         ax.set_yticks(rows, [literal(str(label), 35) for label in shown.index])
         if is_ratio:
+            from matplotlib.ticker import LogLocator, MaxNLocator
+
             low, high = ax.get_xlim()
-            ax.xaxis.get_major_locator().set_params(subs=(1, 2, 5) if high < 300 * low else (1,))
+            wide = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
+            ax.xaxis.set_major_locator(wide if high > 6 * low else MaxNLocator(5, steps=[1, 2, 5, 10]))
             ax.xaxis.set_major_formatter("{x:g}")
             ax.minorticks_off()
         texts = [

@@ -47,4 +47,7 @@ def _tables(result: ThreeStep) -> Iterator[tuple[str, pd.DataFrame]]:
     for caption, table in tables.items():
         if "ratio_lower" in table:
             table = table.assign(lower=table["ratio_lower"], upper=table["ratio_upper"]).drop(columns="estimate")
+        if table["lower"].isna().any():
+            known = table["lower"].notna()
+            table = table.where(known, axis=0).assign(status=known.map({True: "", False: "not identified"}))
         yield caption, estimates(table if "estimate" in table else table.drop(columns="std_error"), result.alpha)

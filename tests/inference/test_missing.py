@@ -8,6 +8,7 @@ from family_studies import wide
 from numpy.testing import assert_allclose
 from scipy import stats
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 import skgrowth as sg
 from skgrowth import inference
@@ -219,6 +220,12 @@ def test_an_enumerator_and_analyses_are_pooled():
     later = inference.pool(model, sets, analysis=lambda fit, X: inference.distal_outcome(fit, X, "later").pairwise)
     assert later["estimate"].item() == pytest.approx(1, abs=3 * later["std_error"].item())
     assert later["missing_information"].item() < 0.01
+    odds = inference.pool(
+        model, sets, analysis=lambda fit, X: inference.membership_predictors(fit, X, ["later"]).estimates
+    )
+    assert odds["odds_ratio"].item() == pytest.approx(np.exp(odds["estimate"].item()))
+    textbook = LogisticRegression(C=np.inf).fit(X[["later"]], classes).coef_.item()
+    assert odds["estimate"].item() == pytest.approx(textbook, abs=0.01)
     chosen = inference.pool(sg.ClassEnumerator(model, 3, n_bootstrap=0), sets)
     assert chosen.n_components_ == chosen.results_["bic"].idxmin() == 2
     assert chosen.pooled_["estimate"].tolist() == pytest.approx(pooled["estimate"].tolist(), abs=1e-4)

@@ -40,3 +40,13 @@ def test_the_tests_hold_their_level():
         [inference.replicate(*each).classes[["share_p", "curve_p"]] < 0.05 for each in fits], axis=(0, 1)
     )
     np.testing.assert_allclose(rejected, 0.05, atol=0.035)
+
+
+def test_a_weighted_model_needs_the_new_cohorts_weights():
+    counts, X = np.arange(400) % 3, cohort(1)
+    weighted = sg.LGMMClassifier(3, weight_type="frequency", random_state=0).fit(cohort(0), sample_weight=counts)
+    repeated = sg.LGMMClassifier(3, random_state=0).fit(cohort(0).loc[X.index.repeat(counts)])
+    expected = inference.replicate(repeated, X.loc[X.index.repeat(counts)]).classes
+    np.testing.assert_allclose(inference.replicate(weighted, X, sample_weight=counts).classes, expected, rtol=1e-4)
+    with pytest.raises(ValueError, match="Pass sample_weight"):
+        inference.replicate(weighted, X)

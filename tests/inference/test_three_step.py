@@ -161,7 +161,8 @@ def test_a_negative_share_points_to_ml(small):
     rare = (model.predict_class(X) == 1) & X["event"]
     with pytest.warns(SolutionWarning, match="negative share of 'event'.*method='ml'"):
         distal_outcome(model, X, rare, method="bch")
-    assert distal_outcome(model, X, rare, method="ml").estimates["estimate"].between(0, 1).all()
+    with pytest.warns(SolutionWarning, match="is 0 in a class"):
+        assert distal_outcome(model, X, rare, method="ml").estimates["estimate"].between(0, 1).all()
 
 
 def test_what_prevents_an_analysis_is_named(small):

@@ -157,6 +157,10 @@ def test_a_separated_class_leaves_the_other_contrasts_their_errors():
         result = distal_outcome(model, X, "ill", covariates=["age"])
     assert result.pairwise["std_error"].isna().tolist() == [False, True, True]
     assert result.estimates.at["age", "std_error"] > 0
+    with pytest.warns(sg.exceptions.SolutionWarning, match="is 0 in a class"):
+        shares = distal_outcome(model, X, "ill")
+    assert shares.estimates["std_error"].isna().tolist() == [False, False, True] * 2
+    assert shares.pairwise["std_error"].notna().all()
 
 
 def test_refusals(small):
@@ -166,7 +170,8 @@ def test_refusals(small):
         (distal_outcome, {"outcome": "gaussian", "covariates": ["age"], "method": "bch"}, "needs method='two_step'"),
         (distal_outcome, {"outcome": "gaussian", "covariates": ["y_0"]}, "a wave"),
         (distal_survival, {"event": (*EVENT, "entry")}, "must be a time of entry"),
-        (distal_survival, {"event": EVENT, "at": 4}, "No subject had the event after 4"),
+        (distal_survival, {"event": EVENT, "at": 4}, "No subject was still followed after at=4"),
+        (distal_outcome, {"outcome": "age", "covariates": ["age"]}, "among its own covariates"),
         (distal_survival, {"event": EVENT, "at": 1, "times": [0.5]}, "must lie after 1"),
     ]:
         with pytest.raises(ValueError, match=message):

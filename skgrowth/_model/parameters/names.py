@@ -93,8 +93,11 @@ def _check_equal(model: Model, templates: list[Parameter]) -> None:
     parameters = [each for component in model.components for each in component.parameters(specification)]
     for name in (name for names in specification.ties for name in names):
         if not any(is_named(parameter, name) for parameter in parameters):
+            hint = " A wave has its own only with wave_specific or free." * ("@" in name)
             labels = quoted([parameter.label for parameter in parameters], 20)
-            raise ValueError(f"equal names '{name}', which this model does not have. Its parameters are {labels}.")
+            raise ValueError(
+                f"equal names '{name}', which this model does not have. Its parameters are {labels}.{hint}"
+            )
 
 
 def _check_fixed(model: Model, templates: list[Parameter]) -> None:
