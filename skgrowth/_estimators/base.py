@@ -22,6 +22,7 @@ from skgrowth._estimators.nested_parameters import NESTED, nested_values, with_n
 from skgrowth._estimators.training import Training
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.curvature import Errors
+from skgrowth._optimize.given_start import given_start
 from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables
 from skgrowth._results.results import FitResults, results_of
@@ -89,9 +90,12 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         warn(training.warnings)
         parameterization = Parameterization(training.model, training.specification)
         with one_job():
-            solution = conclude(
-                training.class_path(parameterization, draw_seed(self.random_state)).fit(parameterization), training.gram
-            )
+            class_path = training.class_path(parameterization, draw_seed(self.random_state))
+            given = given_start(class_path, parameterization, self.start) if self.start else None
+            search = class_path.fit(parameterization)
+            if given is not None:
+                search.start_from(given, "given")
+            solution = conclude(search, training.gram)
         self._adopt(training, solution, target)
         if self.verbose:
             print(f"{type(self).__name__}: {tables.search_summary(solution)}")

@@ -106,6 +106,8 @@ _PARTS = {
     "search": """\
     n_init : "auto" or int, default="auto"
         "auto" searches until the best maximum is well replicated. A number is that many starts, each run to the end.
+    start : dict, optional
+        ``{parameter name: value}`` for one more start. Other parameters start at the fit of one class.
     max_iter : int, default=2000
         The most iterations that one start may take.
     tol : float, default=1e-10

@@ -48,6 +48,7 @@ class Common:
     free: Names = None
     weight_type: Literal["frequency", "sampling"] | None = None
     n_init: int | Literal["auto"] = "auto"
+    start: Mapping[str, float] | None = None
     max_iter: int = 2000
     tol: float = 1e-10
     random_state: Any = None
@@ -120,7 +121,7 @@ KINDS: dict[str, Kind] = {
     "regressions": dict_of(NAMES, "a growth factor"),
     "lagged": one_of("own", "cross"),
     "wave_specific": one_or_more(one_of(*BY_WAVE)),
-    "fixed": dict_of(number(), "a parameter's name"),
+    **dict.fromkeys(["fixed", "start"], dict_of(number(), "a parameter's name")),
     "equal": one_or_more(Kind("a name, or a list of two names or more", _is_tie)),
     "weight_type": one_of("frequency", "sampling"),
     "n_nodes": one_of("auto") | whole(3, 300),

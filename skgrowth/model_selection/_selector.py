@@ -169,6 +169,8 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
                 "The estimator has a set of classes for each outcome. Enumerate each outcome on its own, and then fit "
                 "the dual model with the numbers chosen."
             )
+        if parameters["start"]:
+            raise ValueError("The estimator has a start, which has no meaning at another number of classes.")
         for name in ("degree", "basis"):
             by_outcome = parameters[name].values() if isinstance(parameters[name], Mapping) else [parameters[name]]
             if any(map(is_list, by_outcome)):
@@ -186,7 +188,8 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         of_one_class = training.specification.fixed_by_class + training.specification.tied_by_class
         if of_one_class:
             raise ValueError(
-                f"The estimator ties or fixes {quoted(of_one_class)}, which has no meaning at another number of classes."
+                f"The estimator ties or fixes {quoted(of_one_class)}, which has no meaning at another number of "
+                "classes."
             )
         require_weight_type(training.weight_type, "Every criterion")
         return replace(training, settings=replace(training.settings, least_share=self._least_share(training)))

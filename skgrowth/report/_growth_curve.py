@@ -40,7 +40,8 @@ class GrowthCurve:
         settings = {
             name: value for name, value in enumeration.estimator.get_params(deep=False).items() if name in known
         }
-        settings |= {"random_state": 0, "verbose": 0}
+        settings |= {"random_state": 0, "verbose": 0, "start": None}
+        settings["equal"] = list(analysis.fit.model.specification.uniform(1).ties) or None
         if isinstance(enumeration.estimator, Curves):
             settings |= _one_class_settings(analysis.fit)
         else:  # its constraints name waves, where a growth curve has factors

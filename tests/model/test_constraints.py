@@ -1,5 +1,7 @@
 """equal= and free=, against scipy's density at the named estimates and its own maximum."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -122,6 +124,8 @@ def test_ties_between_classes(cohort, tmp_path):
         ({"equal": [["var(intercept)", "var(linear)"]]}, "allow_improper"),
         ({"equal": [["linear[0]", "linear[1]"]], "fixed": {"linear[0]": 0}}, "one is fixed"),
         ({"equal": [["linear[0]"]]}, "two names or more"),
+        ({"start": {"slope": 1}}, "no free parameter"),
+        ({"start": {"var(residual)": -1}}, "must be positive"),
         ({"free": ["intercept@nothing"]}, "cannot be freed"),
         ({"free": ["var(residual@nothing)"]}, "cannot be freed"),
         ({"free": ["intercept@y_1"], "family": sg.families.CensoredNormal(-99, 99)}, "free needs every outcome"),
@@ -147,3 +151,33 @@ def test_ties_decide_whether_models_are_nested(wages):
     assert inference.likelihood_ratio_test(fewer, free)["df"] == 2
     with pytest.raises(ValueError, match="nested"):
         inference.likelihood_ratio_test(fewer, more)
+
+
+def test_a_start_by_name_reaches_a_maximum_that_one_random_start_misses(wages):
+    def fit(**options):
+        return sg.GBTMRegressor(6, outcome="log_wage", degree=2, random_state=0, **options).fit(wages)
+
+    with warnings.catch_warnings(action="ignore"):
+        best, alone = fit(), fit(n_init=1)
+        helped = fit(n_init=1, start=best.parameters(None)["estimate"].round(2).to_dict())
+    assert alone.log_likelihood_ < best.log_likelihood_ - 1
+    assert helped.log_likelihood_ == pytest.approx(best.log_likelihood_)
+    assert helped.starts_["origin"].iloc[-1] == "given"
+
+
+def test_a_start_may_name_only_some_parameters(cohort):
+    model = sg.LGMMClassifier(3, start={"intercept[0]": 8, "intercept[2]": 16, "linear": 0}, random_state=0).fit(cohort)
+    assert model.starts_["log_likelihood"].iloc[-1] == pytest.approx(model.log_likelihood_)
+
+
+def test_a_constrained_model_has_a_report_and_a_search(cohort, tmp_path):
+    options = {"free": ["var(residual@y_0)", "intercept@y_3"], "random_effects": ["intercept"], "random_state": 0}
+    model = sg.LGMMClassifier(3, equal=[["intercept[0]", "intercept[1]"]], start={"linear[2]": 1}, **options).fit(
+        cohort
+    )
+    assert "equal: intercept[0] = intercept[1]" in sg.write_report(model, cohort, tmp_path / "r.html").read_text(
+        "utf-8"
+    )
+    search = sg.SpecificationSearch(sg.LGMMClassifier(**options), 4).fit(cohort)
+    assert search.n_components_ == 3
+    assert "intercept@y_3" in search.parameters().index
