@@ -45,7 +45,7 @@ def last_mean_and_slope(table):
 
 def risk_model(features):
     columns = make_column_transformer((features, ["year", "bilirubin"]), ("passthrough", ["age"]))
-    return make_pipeline(columns, StandardScaler(), LogisticRegression(C=0.3))
+    return make_pipeline(columns, StandardScaler(), LogisticRegression())
 
 
 trajectory = sg.TrajectoryFeatures("bilirubin", time="year", at=LANDMARK, horizon=HORIZON, random_state=0)

@@ -224,7 +224,7 @@ def test_an_enumerator_and_analyses_are_pooled():
         model, sets, analysis=lambda fit, X: inference.membership_predictors(fit, X, ["later"]).estimates
     )
     assert odds["odds_ratio"].item() == pytest.approx(np.exp(odds["estimate"].item()))
-    textbook = LogisticRegression(C=np.inf).fit(X[["later"]], classes).coef_.item()
+    textbook = LogisticRegression().fit(X[["later"]], classes, 1e6).coef_.item()  # so heavy that no penalty counts
     assert odds["estimate"].item() == pytest.approx(textbook, abs=0.01)
     chosen = inference.pool(sg.ClassEnumerator(model, 3, n_bootstrap=0), sets)
     assert chosen.n_components_ == chosen.results_["bic"].idxmin() == 2

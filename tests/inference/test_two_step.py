@@ -74,14 +74,15 @@ def test_a_confounded_effect_is_recovered(large, family):
     ("family", "textbook"),
     [
         ("gaussian", LinearRegression()),
-        ("bernoulli", LogisticRegression(C=np.inf, tol=1e-9)),
+        ("bernoulli", LogisticRegression(tol=1e-9)),
         ("poisson", PoissonRegressor(alpha=0, tol=1e-9)),
     ],
 )
 def test_without_misclassification_it_is_the_textbook_regression(distinct, family, textbook):
     model, X = distinct
     result = distal_outcome(model, X, family, covariates=["age"], family=family, reference=0)
-    assert_allclose(result.estimates["estimate"], textbook.fit(X[["k", "age"]], X[family]).coef_.ravel(), rtol=1e-4)
+    textbook.fit(X[["k", "age"]], X[family], sample_weight=1e6)  # so heavy that no penalty counts
+    assert_allclose(result.estimates["estimate"], textbook.coef_.ravel(), rtol=1e-4)
     predict = (lambda table: textbook.predict_proba(table)[:, 1]) if family == "bernoulli" else textbook.predict
     means = [predict(X[["k", "age"]].assign(k=k)).mean() for k in range(2)]
     assert_allclose(result.standardised["estimate"], means, rtol=1e-4)
