@@ -190,6 +190,17 @@ def answers(model):
     return found | {"table": model.parameters()[["estimate", "std_error"]].to_numpy(), "bic": model.bic()}
 
 
+@pytest.mark.parametrize(("name", "method"), [("regressor", "predict"), ("classifier", "predict_proba")])
+def test_a_model_of_format_1_predicts_y_as_it_did(name, method, wages, tmp_path):
+    with zipfile.ZipFile(STORED / "format-1-with-y.zip") as archive:
+        model, expected = (
+            sg.load_model(archive.extract(f"{name}.json", tmp_path)),
+            json.loads(archive.read("expected.json")),
+        )
+    for each in (model, sg.load_model(sg.save_model(model, tmp_path / "again.json"))):
+        assert_allclose(getattr(each, method)(wages[model.feature_names_in_][:8]), expected[name], rtol=1e-9)
+
+
 if __name__ == "__main__":
     with zipfile.ZipFile(STORED / f"format-{FORMAT}.zip", "x", zipfile.ZIP_DEFLATED) as new:
         for each in MODELS:
