@@ -181,3 +181,14 @@ def test_a_constrained_model_has_a_report_and_a_search(cohort, tmp_path):
     search = sg.SpecificationSearch(sg.LGMMClassifier(**options), 4).fit(cohort)
     assert search.n_components_ == 3
     assert "intercept@y_3" in search.parameters().index
+
+
+def test_a_tie_of_serial_correlations_at_uneven_times(cohort):
+    def fit(**options):
+        times = np.arange(cohort.shape[1]) ** 1.3
+        return sg.GBTMRegressor(2, times=times, residual_correlation="ar1", random_state=0, **options).fit(cohort)
+
+    shared = fit()
+    tied = fit(class_specific=["residual_correlations"], equal=[["ar1[0]", "ar1[1]"]])
+    assert tied.n_parameters_ == shared.n_parameters_
+    assert tied.log_likelihood_ == pytest.approx(shared.log_likelihood_)

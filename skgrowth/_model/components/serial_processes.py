@@ -136,7 +136,7 @@ class _ByRate(NamedTuple):
     def record(self, recorder: Recorder, cells: list[list[Value]]) -> None:
         for parameter in self.parameters:
             if parameter.fixed is None:
-                rho = exp(-1.0 * exp(sin(recorder.input(parameter.label)) * _REACH + _MIDDLE))
+                rho = exp(-1.0 * exp(sin(recorder.input(parameter.key)) * _REACH + _MIDDLE))
             else:
                 rho = max(parameter.fixed, np.exp(-RATES[1]))
             for cell in parameter.cells:
@@ -146,7 +146,7 @@ class _ByRate(NamedTuple):
         for parameter in (each for each in self.parameters if each.fixed is None):
             rates = -log(cells[:, parameter.cells, parameter.slot])
             sines = (np.log(rates.clip(*RATES)) - _MIDDLE) / _REACH
-            yield parameter.label, np.arcsin(sines.clip(-1, 1)).mean(axis=1)
+            yield parameter.key, np.arcsin(sines.clip(-1, 1)).mean(axis=1)
 
 
 class OrnsteinUhlenbeck(SerialProcess):
