@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from skgrowth._data.codes import model_variables, refuse_codes, rounded_range
@@ -27,6 +26,7 @@ from skgrowth._optimize.curvature import curvature
 from skgrowth._optimize.refinement import refine_quadrature
 from skgrowth._optimize.solution import Solution
 from skgrowth._results.cautions import cautions
+from skgrowth._results.criteria import relative_entropy
 from skgrowth._results.results import FitResults
 from skgrowth._results.training_data import TrainingData, count_subjects, digest, fingerprint, subject_weight, weighted
 from skgrowth._utils.deferred import Deferred
@@ -141,8 +141,7 @@ class Training:
         errors = self.later(
             partial(curvature, solution.mixture, self.packed, sampled) if self.weight_type else lambda: None
         )
-        most_uncertainty = self.merged.weights.sum() * np.log(len(solution.shares))
-        entropy = float(1 - solution.uncertainty / most_uncertainty) if most_uncertainty else np.nan
+        entropy = relative_entropy(solution.uncertainty, self.merged.weights.sum(), len(solution.shares))
         doubts, warnings = tuple(cautions(solution, self.n_subjects)), tuple(map(str, self.warnings))
         return FitResults(solution, errors, self.summary, self.settings, entropy, doubts, warnings, {})
 

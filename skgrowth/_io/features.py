@@ -1,6 +1,6 @@
 """A fitted TrajectoryFeatures as plain values, and back. The keys and fields here are part of the format."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 
 from skgrowth._data.dates import Clock
 from skgrowth._features.marker import Marker
@@ -11,8 +11,7 @@ from skgrowth._io.format_2 import OF_A_MODEL, Record, estimator_record, read_est
 
 def features_record(features: TrajectoryFeatures) -> Record:
     markers = {
-        name: {each.name: getattr(marker, each.name) for each in fields(marker)}
-        | {"estimator": marker.estimator and estimator_record(marker.estimator)}
+        name: vars(marker) | {"estimator": marker.estimator and estimator_record(marker.estimator)}
         for name, marker in features._markers.items()
     }
     return {

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, KeysView, Mapping, ValuesView
-from dataclasses import fields
 from datetime import date, timedelta
 from typing import Any
 
@@ -37,7 +36,7 @@ def encode(value: Any) -> Any:
     if type(value) in _RECIPE_NAMES:
         return {
             "$": _RECIPE_NAMES[type(value)],
-            "fields": encode({f.name: getattr(value, f.name) for f in fields(value)}),
+            "fields": encode(value.get_params()),
         }
     if isinstance(value, list | pd.Index | KeysView | ValuesView):
         return [encode(each) for each in value]

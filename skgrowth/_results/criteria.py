@@ -17,3 +17,9 @@ def require_weight_type(weight_type: str | None, what: str, otherwise: str = "")
             f"{what} depends on the number of subjects, which weights leave open. Set weight_type='frequency' if "
             f"sample_weight counts identical subjects, or weight_type='sampling' for survey weights.{otherwise}"
         )
+
+
+def relative_entropy(uncertainty: float, total_weight: float, n_classes: int) -> float:
+    """From -sum(t ln t) over the subjects and classes: 1 if every class is certain, and NaN if there is but one."""
+    most = total_weight * np.log(n_classes)
+    return float(1 - uncertainty / most) if most else np.nan

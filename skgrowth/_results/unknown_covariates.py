@@ -10,7 +10,7 @@ from scipy.stats import qmc
 from sklearn.utils import gen_batches
 
 from skgrowth._data.cells import Flat, as_cells, holds_lists, one_each
-from skgrowth._data.frames import without_codes
+from skgrowth._data.frames import for_validation, without_codes
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import terms_of
 from skgrowth._data.values import Covariate, MissingCovariateError
@@ -78,6 +78,7 @@ def predicted(fit: FitResults, X: Table, function: Callable[[Panel], Floats]) ->
     except MissingCovariateError:
         frame = as_model_frame(fit.model.roles, fit.settings, X)
         frame = without_codes(frame, fit.declared_codes(frame, list(frame.columns)))
+    named = fit.model.roles.named
     unknowns = [each for each in _unknowns(fit.model) if each.label in frame]
     incomplete = np.any([each.rows_with_gaps(frame[each.label]) for each in unknowns], axis=0)
     # Each column gets every one of the evenly spaced chances, and every subject the same combinations.
@@ -90,17 +91,14 @@ def predicted(fit: FitResults, X: Table, function: Callable[[Panel], Floats]) ->
             each.label: each.filled(copies[each.label], np.tile(own, len(part)))
             for each, own in zip(unknowns, draws, strict=True)
         }
-        panel = fit.history(_labelled(copies.assign(**filled).infer_objects()))[1]
+        panel = fit.history(for_validation(copies.assign(**filled).infer_objects(), named))[1]
         weights = softmax(fit.mixture.evaluate(panel)[0].reshape(-1, DRAWS), axis=1)
         values = function(panel)
         return np.einsum("nd,nd...->n...", weights, values.reshape(len(part), DRAWS, *values.shape[1:]))
 
-    def _labelled(table: pd.DataFrame) -> pd.DataFrame:
-        return table if fit.model.roles.named else table.set_axis(range(table.shape[1]), axis="columns")
-
     lacking = frame[incomplete]
     parts = [averaged(lacking.iloc[rows]) for rows in gen_batches(len(lacking), BATCH)]
-    parts += [] if incomplete.all() else [function(fit.history(_labelled(frame[~incomplete]))[1])]
+    parts += [] if incomplete.all() else [function(fit.history(for_validation(frame[~incomplete], named))[1])]
     return np.concatenate(parts)[np.argsort(~incomplete, kind="stable").argsort()]
 
 

@@ -15,6 +15,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import curvature, wald_statistic
 from skgrowth._optimize.refit import refit
+from skgrowth._results.criteria import relative_entropy
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._results.training_data import digest, subject_weight, weighted
 from skgrowth._utils.typing import Floats, Integers, Table
@@ -181,8 +182,8 @@ def replicate(model: Fitted, X: Table, *, sample_weight: Any = None, random_stat
 def _quality(mixture: FittedMixture, panel: Panel) -> tuple[float, float]:
     """The log-likelihood per subject, and the entropy."""
     values, posteriors = mixture.evaluate(panel)
-    uncertainty, most = np.average(entr(posteriors).sum(axis=1), weights=panel.weights), np.log(posteriors.shape[1])
-    return float(np.average(values, weights=panel.weights)), float(1 - uncertainty / most) if most else np.nan
+    entropy = relative_entropy(panel.weights @ entr(posteriors).sum(axis=1), panel.weights.sum(), posteriors.shape[1])
+    return float(np.average(values, weights=panel.weights)), entropy
 
 
 def _fit_rows(original: FittedMixture, panel: Panel, rows: Integers, *arguments: Any) -> FittedMixture | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,21 +24,26 @@ STEP = 1e-6
 ALONG = 1e-4  # of a standard error of the fit
 
 
-class Evidence(NamedTuple):
+def floored_log(values: Floats) -> Floats:
+    return np.log(np.maximum(values, 1e-300))
+
+
+@dataclass(frozen=True)
+class Evidence:
     """What the fit says of some subjects."""
 
     posteriors: Floats
     priors: Floats
     own: Floats  # (subjects, classes, effects): their expected random effects, were they of each class
 
-    @property
+    @cached_property
     def log_densities(self) -> Floats:
         """Those of their trajectories in each class, but for a constant."""
-        return np.log(np.maximum(self.posteriors, 1e-300)) - self.log_priors
+        return floored_log(self.posteriors) - self.log_priors
 
-    @property
+    @cached_property
     def log_priors(self) -> Floats:
-        return np.log(np.maximum(self.priors, 1e-300))
+        return floored_log(self.priors)
 
 
 class Terms(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import log_softmax, softmax
 
 from skgrowth._utils.typing import Floats, Integers
-from skgrowth.inference._stacking import Evidence, Problem, Terms, maximum
+from skgrowth.inference._stacking import Evidence, Problem, Terms, floored_log, maximum
 from skgrowth.inference._step_two import Logit, mixed
 
 
@@ -66,7 +66,7 @@ def ml_means(values: Floats, n_classes: int) -> Estimator:
     def model(theta: Floats, link: Floats) -> tuple[Floats, Floats]:
         logits, means, log_sds = np.r_[theta[: K - 1], 0], theta[K - 1 : 2 * K - 1], theta[2 * K - 1 :]
         standard = (z - means) * np.exp(-log_sds)
-        value, t = mixed(log_softmax(logits) - log_sds - standard**2 / 2 + _logarithm(link))
+        value, t = mixed(log_softmax(logits) - log_sds - standard**2 / 2 + floored_log(link))
         return value, np.hstack([(t - softmax(logits))[:, :-1], t * standard * np.exp(-log_sds), t * (standard**2 - 1)])
 
     return Estimator(np.zeros(3 * K - 1), model, lambda theta: centre + scale * theta[K - 1 : 2 * K - 1])
@@ -81,7 +81,7 @@ def ml_shares(values: Floats, n_classes: int) -> Estimator:
 
     def model(theta: Floats, link: Floats) -> tuple[Floats, Floats]:
         logits, levels = np.r_[theta[: K - 1], 0], log_shares(theta)
-        value, t = mixed(log_softmax(logits) + values @ levels.T + _logarithm(link))
+        value, t = mixed(log_softmax(logits) + values @ levels.T + floored_log(link))
         by_level = t[:, :, None] * (values[:, None] - np.exp(levels))[:, :, :-1]
         return value, np.hstack([(t - softmax(logits))[:, :-1], by_level.reshape(len(t), -1)])
 
@@ -94,11 +94,7 @@ def logit_slopes(values: Floats, n_classes: int, method: str) -> Estimator:
 
     def model(theta: Floats, link: Floats) -> tuple[Floats, Floats]:
         log_priors = logit.log_priors(theta, 0)
-        value, t = mixed(log_priors + _logarithm(link)) if method == "ml" else ((link * log_priors).sum(axis=1), link)
+        value, t = mixed(log_priors + floored_log(link)) if method == "ml" else ((link * log_priors).sum(axis=1), link)
         return value, logit.scores(t - np.exp(log_priors))
 
     return Estimator(np.zeros(logit.size), model, logit.slopes)
-
-
-def _logarithm(link: Floats) -> Floats:
-    return np.log(np.maximum(link, 1e-300))

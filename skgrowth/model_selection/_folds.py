@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
 
 from skgrowth._data.cells import holds_lists
-from skgrowth._data.frames import as_pandas
+from skgrowth._data.frames import as_pandas, for_validation
 from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import aligned
 from skgrowth._data.roles import columns_of
@@ -138,7 +138,7 @@ def cross_val_posteriors(
         # X as the fit to all of it read it, so that no fold has to judge codes or learn levels from fewer subjects.
         fit = results_of(whole)
         X = _with_declared_levels(fit, fit.read(X)[0])
-        X = X if fit.model.roles.named else X.set_axis(range(X.shape[1]), axis="columns")
+        X = for_validation(X, fit.model.roles.named)
         fold_estimator.set_params(**{name: [] for name in estimator.get_params() if name.endswith("missing_values")})
     elif isinstance(X, pd.DataFrame) and step is not None and isinstance(whole[-1], TrajectoryMixture):
         X = _with_declared_levels(results_of(whole[-1]), X)

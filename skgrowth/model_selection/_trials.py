@@ -15,7 +15,7 @@ from skgrowth._optimize.class_path import ClassPath
 from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
 from skgrowth._optimize.search import ROUND, Search
-from skgrowth._results.criteria import criterion
+from skgrowth._results.criteria import criterion, relative_entropy
 from skgrowth._utils.typing import Floats
 from skgrowth.model_selection._geometry import pass_over_artefacts
 from skgrowth.model_selection._recording import Recording
@@ -134,10 +134,9 @@ def scored(
     elif not recording.exact:
         log_likelihood = np.nan  # its covariance may be singular
     bic = criterion("bic", log_likelihood, n_parameters, training.n_subjects, 0.0)
-    most_uncertainty = panel.weights.sum() * np.log(posteriors.shape[1])
-    entropy = 1 - panel.weights @ entr(posteriors).sum(axis=1) / most_uncertainty if most_uncertainty else np.nan
+    entropy = relative_entropy(panel.weights @ entr(posteriors).sum(axis=1), panel.weights.sum(), posteriors.shape[1])
     shares = np.average(posteriors, axis=0, weights=panel.weights)
-    return Trial(mixture, log_likelihood, n_parameters, bic, float(entropy), shares, passed_over)
+    return Trial(mixture, log_likelihood, n_parameters, bic, entropy, shares, passed_over)
 
 
 def around(
