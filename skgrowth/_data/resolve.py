@@ -103,6 +103,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         None if set(sizes) == {1.0} else (*sizes, *[1.0] * (len(columns) - len(sizes))),
         dict(_endpoints(frame, settings, endpoints)),
         reckoning=settled_clock(frame, clocks if lists else [], settings),
+        causes=tuple(map(str, _statuses_by_cause(settings["event"]))),
     )
     described = Counter([*columns, *lists.values(), *roles.endpoint_labels])
     given = roles.given.union(columns_of(roles.endpoint_covariates))
@@ -202,12 +203,32 @@ def _endpoints(
     frame: pd.DataFrame, settings: Mapping[str, Any], endpoints: Endpoints
 ) -> Iterator[tuple[str, Endpoint]]:
     for name, screened_as in endpoints.items():
-        labels, option = _optional(list(frame.columns), settings, name), f"{name}_covariates"
+        wanted, roles = settings[name], screened_as
+        if name == "event" and _statuses_by_cause(wanted):
+            time, statuses, *entry = wanted
+            wanted = [time, *statuses.values(), *entry]
+            roles = (roles[0], *[roles[1]] * len(statuses), *roles[2:])
+        labels = [] if wanted is None else select(list(frame.columns), wanted, name)
+        option = f"{name}_covariates"
         covariates = _covariates(frame, settings.get(option), option)
         if labels:
-            yield name, Endpoint(tuple(labels), screened_as, tuple(covariates))
+            yield name, Endpoint(tuple(labels), roles, tuple(covariates))
         elif covariates:
             raise ValueError(f"{option} is given, but {name} names no columns.")
+
+
+def _statuses_by_cause(event: Any) -> Mapping[Any, Any]:
+    """The dict in ``event=(time, {cause: status})``; empty for a single event, or none."""
+    parts = event if isinstance(event, list | tuple) else ()
+    places = [at for at, part in enumerate(parts) if isinstance(part, Mapping)]
+    if not places:
+        return {}
+    if places != [1] or len(parts) > 3 or not parts[1]:
+        raise ValueError(
+            "With competing causes, event must be (time, {cause: status, ...}) or, with delayed entry, "
+            f"(time, {{cause: status, ...}}, entry), but is {event!r}."
+        )
+    return parts[1]
 
 
 def _group(frame: pd.DataFrame, settings: Mapping[str, Any]) -> Covariate | None:

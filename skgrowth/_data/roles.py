@@ -55,6 +55,7 @@ class Roles:
     endpoints: dict[str, Endpoint] = field(default_factory=dict)  # by the option that names their columns
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of each variable, by its first label
     reckoning: Clock = field(default_factory=Clock)  # of times in lists
+    causes: tuple[str, ...] = ()  # the names of competing events, whose columns follow the event's time
 
     @cached_property
     def nested(self) -> bool:

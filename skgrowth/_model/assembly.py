@@ -14,6 +14,7 @@ from skgrowth._data.roles import Roles
 from skgrowth._data.summaries import Summaries
 from skgrowth._model.components import COMPONENTS, ENDPOINTS, OPTIONS
 from skgrowth._model.components.base import Component
+from skgrowth._model.components.event import Event
 from skgrowth._model.likelihood.plan import KernelPlan, refuse_too_large
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.layout import ParameterLayout
@@ -39,7 +40,10 @@ def read_panel(frame: pd.DataFrame, roles: Roles, joint: bool = True) -> Panel:
     """Without `joint`, the trajectories alone."""
     panel, endpoints = convert(frame, roles), {}
     for name, endpoint in roles.endpoints.items() if joint else ():
-        values = ENDPOINTS[name].read(frame, endpoint.labels)
+        if name == Event.name:
+            values = Event.read(frame, endpoint.labels, roles.causes)
+        else:
+            values = ENDPOINTS[name].read(frame, endpoint.labels)
         endpoints[name] = np.hstack([values, subject_terms(frame, endpoint.covariates)])
     return replace(panel, endpoints=endpoints, joint=joint)
 

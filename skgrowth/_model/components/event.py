@@ -78,7 +78,9 @@ class Event(EndpointComponent):
         return super().of(model, summaries)
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, labels: Sequence[str]) -> Floats:
+    def read(cls, frame: pd.DataFrame, labels: Sequence[str], causes: Sequence[str] = ()) -> Floats:
+        if causes:
+            raise ValueError("event takes one status column.")
         if len(labels) not in (2, 3):
             raise ValueError(
                 "event must name the columns (time, status) or, with delayed entry, (time, status, entry)."
