@@ -1,6 +1,7 @@
 """The flow that every estimator shares."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -25,6 +26,7 @@ from skgrowth._optimize.curvature import Errors
 from skgrowth._optimize.given_start import given_start
 from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables
+from skgrowth._results.renumbering import Renumbering, named
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.unknown_covariates import predicted
 from skgrowth._utils.limits import refuse_vast_grid
@@ -123,11 +125,48 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` returns."""
         check_input_features(self, input_features)
-        return np.array([f"class_{k}" for k in range(len(self.weights_))], dtype=object)
+        return np.array([f"class_{label}" for label in self._results.classes()], dtype=object)
 
-    def predict_class(self, X: Table) -> Integers:
-        """Each subject's most probable latent class, of shape (n_subjects,)."""
-        return self._posteriors(X).argmax(axis=1)
+    def predict_class(self, X: Table) -> np.ndarray:
+        """Each subject's most probable latent class, of shape (n_subjects,): its number, or its name if it has one."""
+        return results_of(self).labelled(self._posteriors(X).argmax(axis=1))
+
+    def name_classes(self, names: Any = None, *, order: Any = None, outcome: str | None = None) -> Self:
+        """A copy whose classes have these names and this order, in every table, figure, report and file.
+
+        Nothing is refitted. The classes are numbered afresh in their new order, so ``linear[0]`` is the slope of the
+        first, and the last is the reference of any odds. The copy's ``degree``, ``basis``, ``fixed``, ``equal`` and
+        ``start`` follow their classes, as do the subjects whose class was known. A new fit forgets the names.
+
+        Parameters
+        ----------
+        names : list of str, or dict, optional
+            A name for each class, in their present order; or from a class's present number or name to its new name.
+        order : list, optional
+            All the classes, by their new names or their present numbers.
+        outcome : str, optional
+            Whose classes, if each outcome has its own.
+
+        Returns
+        -------
+        estimator
+
+        Examples
+        --------
+        >>> from skgrowth import GBTMRegressor
+        >>> from skgrowth.datasets import load_wages
+        >>> model = GBTMRegressor(2, outcome="log_wage", random_state=0).fit(load_wages())
+        >>> model = model.name_classes(["low", "high"], order=["high", "low"])
+        >>> model.get_feature_names_out().tolist()
+        ['class_high', 'class_low']
+        """
+        fit = results_of(self)
+        changed, former_numbers = named(fit, names, order, outcome)
+        other = copy(self)
+        other.set_params(**Renumbering(fit.parameterization, former_numbers).settings(self.get_params(deep=False)))
+        other.fit_results_ = changed
+        other._renumber_target(former_numbers)
+        return other
 
     def predict_trajectory(self, X: Table, times: Any = None, outcome: str | None = None) -> Floats:
         """Each subject's expected curve given their data, averaged over the classes by their posteriors.
@@ -205,7 +244,8 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         Returns
         -------
         DataFrame
-            ``parameter``; ``class``, missing if the classes share it; ``estimate``, ``std_error``, ``lower``,
+            ``parameter``; ``class``, by number or name, and missing if the classes share it;
+            ``estimate``, ``std_error``, ``lower``,
             ``upper``, ``p_value`` (against 0) and the ``df`` behind those three; ``status``, which is "free", "fixed",
             "boundary" or "not identified"; for categorical covariates the ``reference`` level; and with groups the
             ``group``. Only free parameters have errors.
@@ -231,7 +271,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
 
     def sample(
         self, n_samples: int | None = None, *, X: Table = None, random_state: Any = None
-    ) -> tuple[Table, Integers]:
+    ) -> tuple[Table, np.ndarray]:
         """Simulate subjects from the fitted model.
 
         Parameters
@@ -248,6 +288,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         -------
         X : DataFrame or ndarray of shape (n_samples, n_columns)
         classes : ndarray of shape (n_samples,)
+            As `predict_class` gives them.
         """
         if n_samples is not None:
             check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -256,8 +297,9 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
     def __str__(self) -> str:
         if not self.__sklearn_is_fitted__():
             return repr(self)
+        fit = self._results
         return self._text(
-            tables.estimates_text(self.parameters(None), self.sample_shares_, self._results.mixture.parameterization)
+            tables.estimates_text(self.parameters(None), self.sample_shares_, fit.parameterization, fit.naming)
         )
 
     def _text(self, estimates: str) -> str:
@@ -319,6 +361,13 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
 
     def _fit_target(self, training: Training, target: np.ndarray | None) -> None:
         """Fit y, if there is one, to the trajectories."""
+
+    def _renumber_target(self, order: Integers) -> None:
+        """Let what `_fit_target` found follow the classes."""
+        if self._has_target:
+            self.y_by_class_: Floats = self.y_by_class_[order]
+        if self._head is not None:
+            self._head = replace(self._head, by_class=self._head.by_class[order])
 
     def _target_inputs(self, training: Training) -> tuple[Panel, Roles, Floats]:
         """The subjects and their posteriors as `predict` will see them: without known classes, or what comes later."""

@@ -13,7 +13,7 @@ from skgrowth._data.per_subject import read_target
 from skgrowth._estimators.base import TrajectoryMixture
 from skgrowth._estimators.head import Head, chances_by_class
 from skgrowth._estimators.training import Training
-from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.typing import Floats, Integers, Table
 
 
 class TrajectoryClassifier(ClassifierMixin, TrajectoryMixture):
@@ -47,6 +47,11 @@ class TrajectoryClassifier(ClassifierMixin, TrajectoryMixture):
             panel, roles, posteriors = self._target_inputs(training)
             self.y_by_class_ = chances_by_class(posteriors, labels, panel.weights)
             self._head = Head.for_labels(panel, roles, posteriors, self.y_by_class_, labels)
+
+    def _renumber_target(self, order: Integers) -> None:
+        super()._renumber_target(order)
+        if not self._has_target:
+            self.classes_ = np.asarray(self._results.classes())
 
     def _score_target(self, X: Table, y: Any, sample_weight: Any) -> float:
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))

@@ -83,7 +83,7 @@ _PARTS = {
         log-likelihood is good to 0.01.""",
     "labels": """\
     classes_ : ndarray
-        What `predict` returns: the latent classes or, after ``fit(X, y)``, the labels of y.
+        What `predict` returns: the latent classes, by number or name, or, after ``fit(X, y)``, the labels of y.
     y_by_class_ : ndarray of shape (n_components, n_labels)
         After ``fit(X, y)``: the probability of each label in each class, allowing for uncertain classes.""",
     "constraints": """\
@@ -126,7 +126,8 @@ _PARTS = {
     n_subjects_ : int
         Those with an observation; with frequency weights, the sum of their weights.
     weights_ : ndarray of shape (n_components,)
-        The class shares. Classes are numbered by rising mean level, unless the model fixes their order.
+        The class shares. Classes are numbered by rising mean level, unless the model fixes their order or
+        `name_classes` has changed it.
     sample_shares_ : ndarray of shape (n_components,)
         The shares among the subjects studied. They differ from ``weights_``, which are at time 0, with delayed entry.
     means_ : ndarray of shape (n_components, n_waves)

@@ -142,7 +142,7 @@ class Training:
             partial(curvature, solution.mixture, self.packed, sampled) if self.weight_type else lambda: None
         )
         entropy = relative_entropy(solution.uncertainty, self.merged.weights.sum(), len(solution.shares))
-        doubts, warnings = tuple(cautions(solution, self.n_subjects)), tuple(map(str, self.warnings))
+        doubts, warnings = tuple(cautions(solution, self.n_subjects, {})), tuple(map(str, self.warnings))
         return FitResults(solution, errors, self.summary, self.settings, entropy, doubts, warnings, {})
 
 

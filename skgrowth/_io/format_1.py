@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from skgrowth._data.columns import per_outcome, wave_numbers
-from skgrowth._io.format_2 import OF_A_MODEL, OF_AN_ENUMERATOR, Record, by_component, read_model
+from skgrowth._io.format_2 import OF_A_MODEL, OF_AN_ENUMERATOR, Record, by_component, differences, read_model
 from skgrowth._io.values import RECIPES, Decoder
 from skgrowth.basis import BSpline, NaturalSpline
 
@@ -96,9 +96,11 @@ def _fit(old: Old) -> Record:
         read_model(record),
         {key: each for key, each in vars(solution).items() if key not in ("kind_", "mixture")},
     )
+    stated = model.specification
     rows = {"weights": old._row_weights, "known": old._known}
     record |= {
-        "enumerated as": None if fitted.as_listed else fitted.n_classes,
+        "fitted with": {} if fitted.as_listed else differences(stated.uniform(fitted.n_classes), stated),
+        "naming": {},
         "standardised": by_component(model, solution.mixture.natural),
         "solution": described | {"sample_shares": solution.shares, "outlying": {}},
         "training data": {

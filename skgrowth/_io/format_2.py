@@ -35,6 +35,7 @@ from skgrowth._optimize.curvature import Curvature, Errors
 from skgrowth._optimize.small_samples import Stratum
 from skgrowth._optimize.solution import Solution
 from skgrowth._results.cautions import Caution
+from skgrowth._results.naming import Naming
 from skgrowth._results.results import FitResults
 from skgrowth._results.training_data import TrainingData, Withheld
 from skgrowth._utils.deferred import Deferred
@@ -119,6 +120,7 @@ def read_estimator(record: Record) -> BaseEstimator:
             estimator.estimators_ = fits
         else:
             estimator.stability_ = Bunch(**estimator.stability_)
+            estimator.stability_.classes.index = estimator.fit_results_.classes()
     elif "fit" in record:
         estimator.fit_results_ = _read_fit(record["fit"])
         if head := record.get("head"):
@@ -130,6 +132,11 @@ def _fields(instance: Any) -> Record:
     return {field.name: getattr(instance, field.name) for field in fields(instance)}
 
 
+def differences(fitted: Specification, stated: Specification) -> Record:
+    """Where a fit's specification departs from its model's, which an enumeration's fits share."""
+    return {name: value for name, value in _fields(fitted).items() if repr(value) != repr(getattr(stated, name))}
+
+
 def _fit_record(fit: FitResults) -> Record:
     model, parameterization, training = fit.model, fit.parameterization, _fields(fit.training)
     for key in ("weights", "known"):
@@ -139,7 +146,7 @@ def _fit_record(fit: FitResults) -> Record:
         "specification": _fields(model.specification),
         "summaries": model.summaries,
         "quadrature level": model.plan.level,
-        "enumerated as": None if parameterization.specification.as_listed else fit.n_classes,
+        "fitted with": differences(parameterization.specification, model.specification),
         "estimates": dict(zip(parameterization.labels, parameterization.estimates(fit.mixture.internal), strict=True)),
         "standardised": by_component(model, fit.mixture.internal),
         "solution": {key: value for key, value in _fields(fit.solution).items() if key != "mixture"},
@@ -149,6 +156,7 @@ def _fit_record(fit: FitResults) -> Record:
         "cautions": [(each.brief, each.text, each.category.__name__) for each in fit.cautions],
         "data warnings": fit.data_warnings,
         "fit indices": fit.fit_indices,
+        "naming": {key: each._asdict() for key, each in fit.naming.items()},
     }
     if fit.curvature:
         root = np.reshape(
@@ -162,8 +170,7 @@ def _fit_record(fit: FitResults) -> Record:
 
 def _read_fit(record: Record) -> FitResults:
     model = read_model(record)
-    n_classes, specification = record["enumerated as"], model.specification
-    parameterization = Parameterization(model, specification.uniform(n_classes) if n_classes else specification)
+    parameterization = Parameterization(model, replace(model.specification, **record["fitted with"]))
     internal, curvature = _joined(model, record["standardised"]), None
     if list(record.get("estimates", parameterization.labels)) != parameterization.labels:
         raise ValueError("its estimates are not those of its specification")
@@ -182,6 +189,7 @@ def _read_fit(record: Record) -> FitResults:
         record["data warnings"],
         {},
         Deferred.of(record["fit indices"]),
+        naming={key: Naming(**each) for key, each in record["naming"].items()},
     )
 
 

@@ -117,7 +117,7 @@ class ClassPath:
             search.fewer, best = fewer, fewer.best_value()
             if best > search.parents_value + search.tolerance and (n_init is None or search.best_value() <= best):
                 carry_out(_take_up, [search], 1)
-        if self.settings.n_init is not None:
+        if self.settings.n_init is not None or parameterizations[0] is not self.one_class:
             searches[0] = self.search(parameterizations[0]).run(self.settings.n_init)
         return searches
 

@@ -1,6 +1,6 @@
 """Say in plain words what is doubtful about a solution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from skgrowth._optimize.pairing import pairing_by_curves
 from skgrowth._optimize.refinement import ACCURACY
 from skgrowth._optimize.runs import DUPLICATE, EMPTY, SPIKE, UNBOUNDED
 from skgrowth._optimize.solution import Solution
+from skgrowth._results.naming import Naming, class_index, mention
 from skgrowth._utils.wording import counted, listed
 from skgrowth.exceptions import IdentificationWarning, SolutionWarning
 
@@ -38,9 +39,13 @@ class Caution(NamedTuple):
     category: type[Warning] = SolutionWarning
 
 
-def cautions(solution: Solution, n_subjects: float) -> Iterator[Caution]:
+def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]) -> Iterator[Caution]:
     parameterization, group = solution.mixture.parameterization, solution.mixture.model.roles.group
     n_classes, n_starts = parameterization.n_classes, len(solution.starts)
+
+    def called(k: int, outcome: str | None = None) -> str:
+        return mention(class_index(parameterization.specification, naming, outcome)[k])
+
     if solution.unidentified:
         about_factors = any(label.startswith("cov(") for label in solution.unidentified)
         yield Caution(
@@ -88,8 +93,8 @@ def cautions(solution: Solution, n_subjects: float) -> Iterator[Caution]:
     for k, wave in solution.outlying.items():
         yield Caution(
             f"outlying subjects at {wave}",
-            f"Class {k} holds a few outlying subjects, about {solution.sample_shares[k] * n_subjects:.1f}, whom "
-            f"'{wave}' sets apart most. inference.outlying_subjects(model, X) names them. Check their values; an "
+            f"Class {called(k)} holds a few outlying subjects, about {solution.sample_shares[k] * n_subjects:.1f}, "
+            f"whom '{wave}' sets apart most. inference.outlying_subjects(model, X) names them. Check their values; an "
             "enumerator's min_class_share asks for a solution without such a class.",
         )
     for outcome in parameterization.specification.sides or [None]:
@@ -99,8 +104,8 @@ def cautions(solution: Solution, n_subjects: float) -> Iterator[Caution]:
         if smallest < HANDFUL and len(shares) > 1:
             yield Caution(
                 "tiny class",
-                f"Class {shares.argmin()}{f' of {outcome}' if outcome else ''} holds only about {smallest:.1f} "
-                "subjects. It may describe outliers, and is unlikely to reappear in another sample.",
+                f"Class {called(int(shares.argmin()), outcome)}{f' of {outcome}' if outcome else ''} holds only about "
+                f"{smallest:.1f} subjects. It may describe outliers, and is unlikely to reappear in another sample.",
             )
     if solution.quadrature_error > ACCURACY:
         yield Caution(

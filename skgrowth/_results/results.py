@@ -1,7 +1,7 @@
 """One typed result, which every analysis of a fit reads."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ from skgrowth._data.screening import far_times, named_times
 from skgrowth._data.widths import covering_widths
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
+from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.resizing import by_wave, resized
 from skgrowth._optimize.class_path import SearchSettings
@@ -24,6 +25,7 @@ from skgrowth._optimize.solution import Solution
 from skgrowth._results import tables
 from skgrowth._results.cautions import Caution
 from skgrowth._results.criteria import criterion, require_weight_type
+from skgrowth._results.naming import Naming, class_index
 from skgrowth._results.new_data import read_new_data, simulated
 from skgrowth._results.training_data import TrainingData, count_subjects, digest, weighted
 from skgrowth._utils.deferred import Deferred
@@ -52,6 +54,7 @@ class FitResults:
     settings: Mapping[str, Any]  # the estimator's parameters that say how to read new data, and its random_state
     deferred_indices: Deferred[pd.Series | str | None] = NO_INDICES
     remembered: tuple[Table, pd.DataFrame, Panel] | None = None  # a table, and what `subjects` makes of it
+    naming: Mapping[str, Naming] = field(default_factory=dict)
 
     @property
     def curvature(self) -> Curvature | None:
@@ -87,6 +90,14 @@ class FitResults:
     def factor_names(self) -> list[str]:
         """Of the repeated measures."""
         return [self.model.factors.names[j] for j in self.model.factors.of_curves]
+
+    def classes(self, outcome: str | None = None) -> pd.Index:
+        """What tables call the model's classes or, in a dual model, an outcome's own: their names, or their numbers."""
+        return class_index(self.parameterization.specification, self.naming, outcome)
+
+    def labelled(self, numbers: Integers) -> np.ndarray:
+        """Subjects' classes, by name if they have names."""
+        return np.asarray(self.classes())[numbers]
 
     def seed(self, random_state: Any = None) -> int:
         """By default from the estimator's own."""
@@ -155,13 +166,25 @@ class FitResults:
         return self.curvature.robust if errors == "robust" else self.curvature.observed
 
     def parameters(self, errors: str | Errors | None = "robust", alpha: float = 0.05) -> pd.DataFrame:
-        return tables.estimate_table(self.solution, None if errors is None else self.errors(errors), alpha)
+        table = tables.estimate_table(self.solution, None if errors is None else self.errors(errors), alpha)
+        if any(each.names for each in self.naming.values()):
+            owners = [self._owner(parameter) for parameter in self.parameterization.parameters]
+            in_order = [
+                name for outcome in [*self.parameterization.specification.sides, None] for name in self.classes(outcome)
+            ]
+            table["class"] = pd.Categorical(owners, list(dict.fromkeys(map(str, in_order))))
+        return table
+
+    def _owner(self, parameter: Parameter) -> str | None:
+        """The name of the class that has it to itself."""
+        outcome = None if parameter.process is None else self.model.processes[parameter.process].name
+        return None if parameter.number is None else str(self.classes(outcome)[parameter.number])
 
     def class_diagnostics(self, X: Table) -> pd.DataFrame:
         panel = self.subjects(X)[1]
         panel = panel.take(panel.informative())
         shares = self.mixture.sample_shares(panel) if self.model.plan.selects else self.solution.shares
-        return tables.diagnostics_table(self.mixture.evaluate(panel)[1], panel.weights, shares)
+        return tables.diagnostics_table(self.mixture.evaluate(panel)[1], panel.weights, shares).set_axis(self.classes())
 
     def criterion(self, name: str, X: Table = None, sample_weight: Any = None, weight_type: str | None = None) -> float:
         """On X, or by default on the training data."""
@@ -180,7 +203,7 @@ class FitResults:
             uncertainty = (panel.weights * panel.informative()) @ entr(posteriors).sum(axis=1)
         return criterion(name, value, solution.n_parameters, n_subjects, uncertainty)
 
-    def sample(self, n_samples: int | None, X: Table, random_state: Any) -> tuple[Table, Integers]:
+    def sample(self, n_samples: int | None, X: Table, random_state: Any) -> tuple[Table, np.ndarray]:
         roles, rng = self.model.roles, np.random.default_rng(self.seed(random_state))
         if X is None:
             if roles.given or roles.endpoint_covariates:
@@ -191,7 +214,7 @@ class FitResults:
             if n_samples is not None:
                 frame = frame.iloc[rng.integers(len(frame), size=n_samples)].reset_index(drop=True)
         frame, classes = simulated(self.mixture, frame, rng)
-        return frame if roles.named else frame.to_numpy(), classes
+        return frame if roles.named else frame.to_numpy(), self.labelled(classes)
 
 
 class HasResults(Protocol):

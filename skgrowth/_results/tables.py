@@ -2,7 +2,7 @@
 
 import textwrap
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -15,6 +15,7 @@ from skgrowth._model.specification import PSI_KINDS
 from skgrowth._optimize.curvature import Errors, Support, positive
 from skgrowth._optimize.runs import DEGENERATE, FAILED
 from skgrowth._optimize.solution import Solution
+from skgrowth._results.naming import Naming
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import counted, listed
 
@@ -117,7 +118,7 @@ def diagnostics_table(posteriors: Floats, weights: Floats, shares: Floats) -> pd
         appa = (assigned * posteriors).sum(axis=0) / counts
         occ = appa / (1 - appa) / (shares / (1 - shares))
     columns = {"estimated_share": shares, "assigned_share": counts / counts.sum(), "n_assigned": counts}
-    return pd.DataFrame({**columns, "appa": appa, "occ": occ}).rename_axis("class")
+    return pd.DataFrame({**columns, "appa": appa, "occ": occ})
 
 
 def constraints(parameterization: Parameterization) -> Iterator[str]:
@@ -172,20 +173,29 @@ def bullets(title: str, items: Sequence[str]) -> list[str]:
     return ["", title, *lines] if items else []
 
 
-def estimates_text(table: pd.DataFrame, shares: Floats, parameterization: Parameterization) -> str:
-    """Parameters down, classes across; one that the classes share stands in a column of its own."""
+def estimates_text(
+    table: pd.DataFrame, shares: Floats, parameterization: Parameterization, naming: Mapping[str, Naming]
+) -> str:
+    """Parameters down, classes across by number; one that the classes share stands in a column of its own."""
     columns = [f"class {k}" for k in range(len(shares))]
     cells = {
+        f"{key}.name" if key else "name": dict(zip(columns, each.names, strict=False))
+        for key, each in naming.items()
+        if each.names
+    }
+    cells |= {
         f"{name}.share" if name else "share": dict(
             zip(columns, map("{:.3f}".format, shares @ parameterization.margin(name)), strict=False)
         )
         for name in [None, *parameterization.specification.sides]
     }
-    for label, k, estimate, status in table[["class", "estimate", "status"]].itertuples():
-        name = label if pd.isna(k) else label.removesuffix(f"[{k}]")
-        column = columns[k] if pd.notna(k) else "all classes" if len(shares) > 1 else columns[0]
+    rows = table[["estimate", "status"]].itertuples()
+    for k, (label, estimate, status) in zip((p.number for p in parameterization.parameters), rows, strict=True):
+        name = label if k is None else label.removesuffix(f"[{k}]")
+        column = columns[k] if k is not None else "all classes" if len(shares) > 1 else columns[0]
         cells.setdefault(name, {})[column] = f"{estimate:.5g}" + ("" if status == "free" else f" ({status})")
-    text = pd.DataFrame.from_dict(cells, orient="index").reindex(list(cells)).fillna("").to_string()
+    grid = pd.DataFrame.from_dict(cells, orient="index").reindex(list(cells))
+    text = grid[[each for each in (*columns, "all classes") if each in grid]].fillna("").to_string()
     return "\n".join(line.rstrip() for line in text.splitlines())
 
 
@@ -201,7 +211,15 @@ def formatted_estimates(table: pd.DataFrame, alpha: float) -> pd.DataFrame:
 
 
 def errors_text(table: pd.DataFrame, kind: str, alpha: float) -> str:
-    return f"Estimates, with {kind} errors\n{formatted_estimates(table, alpha).to_string()}"
+    cells = formatted_estimates(table, alpha)
+    if has_names(table):
+        cells.insert(0, "class", table["class"].astype(object).fillna("").to_numpy())
+    return f"Estimates, with {kind} errors\n{cells.to_string()}"
+
+
+def has_names(parameters: pd.DataFrame) -> bool:
+    """Whether the ``class`` of a table of parameters says more than their labels do."""
+    return isinstance(parameters["class"].dtype, pd.CategoricalDtype)
 
 
 def p_text(p_value: float) -> str:

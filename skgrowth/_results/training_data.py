@@ -35,7 +35,8 @@ class TrainingData:
     fingerprint: Floats
     n_known: int
     weights: Floats | Withheld | None  # in the order of X
-    known: Integers | Withheld | None
+    known: Integers | Withheld | None  # as they were passed to fit
+    numbers: tuple[int, ...] | None = None  # what each of those is now, if the classes have been renumbered
 
     def restored(self, panel: Panel, *, required: bool) -> Panel:
         """With the weights and known classes of the fit. Other data will do if it had no weights, unless `required`."""
@@ -48,7 +49,10 @@ class TrainingData:
                 "This needs the subjects' weights or known classes, which a saved model does not hold. Pass them "
                 "to load_model as they were passed to fit."
             )
-        return replace(panel, weights=panel.weights if self.weights is None else self.weights, known=self.known)
+        known = self.known
+        if known is not None and self.numbers:
+            known = np.where(known < 0, known, np.take(self.numbers, known))
+        return replace(panel, weights=panel.weights if self.weights is None else self.weights, known=known)
 
 
 def weighted(panel: Panel, X: Table, sample_weight: Any, weight_type: str | None) -> Panel:

@@ -1,6 +1,5 @@
-"""Who is in which class, and the classes under another numbering."""
+"""Who is in which class."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import pandas as pd
 
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import PROBABILITY, Errors
+from skgrowth._results.renumbering import renumbered as renumbered
 from skgrowth._results.results import FitResults, Fitted, results_of
-from skgrowth._utils.deferred import Deferred
-from skgrowth._utils.typing import Floats, Integers, Table
+from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._variables import indicators, measurements
 
 
@@ -32,7 +31,7 @@ def classification_table(model: Fitted, X: Table) -> pd.DataFrame:
     assigned = np.eye(fit.n_classes)[posteriors.argmax(axis=1)].T * (panel.weights * panel.informative())
     with np.errstate(invalid="ignore"):
         table = assigned @ posteriors / assigned.sum(axis=1, keepdims=True)
-    return pd.DataFrame(table).rename_axis(index="assigned", columns="class")
+    return pd.DataFrame(table, fit.classes().rename("assigned"), fit.classes())
 
 
 def describe_classes(model: Fitted, X: Table, columns: Any) -> pd.DataFrame:
@@ -80,7 +79,7 @@ def class_descriptions(model: Fitted, X: Table, columns: dict[str, pd.Series]) -
                 rows[name, "sd"] = np.sqrt(((value[:, None] - mean) ** 2 * shares).sum(axis=0)) + 0 * mean
         if not seen.all():
             rows[variable, "missing"] = weights[~seen].sum(axis=0) / weights.sum(axis=0)
-    labels = [*(f"class_{k}" for k in range(fit.n_classes)), "all"]
+    labels = [*(f"class_{label}" for label in fit.classes()), "all"]
     index = pd.MultiIndex.from_tuples(list(rows), names=["variable", "statistic"])
     return pd.DataFrame(list(rows.values()), index=index, columns=labels)
 
@@ -126,7 +125,7 @@ def joint_classes(
         return np.concatenate([joint, *conditional])
 
     kinds = ["joint", *(f"given {name}" for name in sides)]
-    index = pd.MultiIndex.from_product([*map(range, [len(kinds), *sides.values()])], names=["probability", *sides])
+    index = pd.MultiIndex.from_product([range(len(kinds)), *map(fit.classes, sides)], names=["probability", *sides])
     index = index.set_levels(kinds, level=0)  # in this order, which pandas then takes as sorted
     return fit.errors(errors).table(probabilities, alpha, PROBABILITY).drop(columns="p_value").set_axis(index)
 
@@ -159,7 +158,7 @@ def class_shares(
     def shares(internal: Floats) -> Floats:
         return np.average(FittedMixture(fit.parameterization, internal).priors(membership), axis=0, weights=weights)
 
-    return fit.errors(errors).table(shares, alpha, PROBABILITY).drop(columns="p_value").rename_axis("class")
+    return fit.errors(errors).table(shares, alpha, PROBABILITY).drop(columns="p_value").set_axis(fit.classes())
 
 
 def _averaged_over(fit: FitResults, X: Table) -> tuple[Floats, Floats]:
@@ -173,28 +172,3 @@ def _averaged_over(fit: FitResults, X: Table) -> tuple[Floats, Floats]:
     if roles.membership == (roles.group,):
         return np.eye(fit.model.layout.n_groups)[:, 1:], fit.model.scaling.group_shares
     raise ValueError("The classes depend on membership covariates, so pass X= to average over.")
-
-
-def renumbered(fit: FitResults, order: Integers) -> FitResults:
-    """The same fit, in which class k is the former ``order[k]``."""
-    solution, curvature, new_number = fit.solution, fit.curvature, np.argsort(order)
-    if (order == np.arange(len(order))).all():
-        return fit
-    own_order = {
-        name: list(dict.fromkeys(np.take(fit.parameterization.specification.class_of(name), order)))
-        for name in solution.follow_up
-    }
-    solution = replace(
-        solution,
-        mixture=replace(fit.mixture, internal=fit.mixture.internal[order]),
-        shares=solution.shares[order],
-        sample_shares=solution.sample_shares[order],
-        outlying={int(new_number[k]): wave for k, wave in solution.outlying.items()},
-        follow_up={name: times[own_order[name]] for name, times in solution.follow_up.items()},
-        separated=(),  # it is left to the errors to show, since its labels refer to the former numbers
-    )
-    if curvature:
-        curvature = replace(
-            curvature, observed=curvature.observed.renumbered(order), robust=curvature.robust.renumbered(order)
-        )
-    return replace(fit, solution=solution, deferred_curvature=Deferred.of(curvature))

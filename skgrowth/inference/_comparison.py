@@ -9,6 +9,7 @@ import pandas as pd
 
 from skgrowth._optimize.curvature import UNBOUNDED, Support, wald_statistic, wald_table
 from skgrowth._optimize.small_samples import corrected
+from skgrowth._results.naming import class_title
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import counted, quoted, warn
 from skgrowth.exceptions import IdentificationWarning
@@ -35,8 +36,10 @@ class ThreeStep:
         For each variable, the Wald test that the classes do not differ.
     n_subjects, n_missing : int
         The rows used, and those left out because a variable was missing.
-    class_sizes : ndarray
+    class_sizes : Series
         How many of the subjects used are assigned to each class.
+    class_shares : ndarray
+        Those of the model, by which a report knows that the analysis is of its classes.
     alpha : float
     description : str
         What the estimates are.
@@ -57,7 +60,8 @@ class ThreeStep:
     overall: pd.DataFrame
     n_subjects: int
     n_missing: int
-    class_sizes: Floats
+    class_sizes: pd.Series
+    class_shares: Floats
     alpha: float
     description: str
     standardised: pd.DataFrame | None = None
@@ -82,11 +86,13 @@ class Tests:
         self.estimates, self.names, self.alpha, self.n_classes = estimates, names, alpha, sample.fit.n_classes
         headcounts = sample.weights if sample.fit.weight_type == "frequency" else np.ones(len(sample.weights))
         sizes = np.bincount(sample.assigned[sample.rows], headcounts, self.n_classes).astype(float)
-        self.facts = int(sample.rows.sum()), int((~sample.rows).sum()), sizes, alpha  # as a result has them
+        self.classes = sample.fit.classes()
+        counts = int(sample.rows.sum()), int((~sample.rows).sum()), pd.Series(sizes, self.classes)
+        self.facts = *counts, sample.fit.solution.shares, alpha  # as a result has them
         self.units = np.eye(len(estimates.values))  # the contrast that picks each result
 
     def by_class(self) -> pd.DataFrame:
-        index = pd.MultiIndex.from_product([self.names, range(self.n_classes)], names=["term", "class"])
+        index = pd.MultiIndex.from_product([self.names, self.classes], names=["term", "class"])
         term, number = np.indices((len(self.names), self.n_classes)).reshape(2, -1)
         return self.table(self._units(term, number)).set_axis(index)
 
@@ -94,10 +100,10 @@ class Tests:
         """Each term's differences between pairs of classes; by default, all pairs."""
         pairs = pairs or list(combinations(range(self.n_classes), 2))
         rows = [(j, *pair) for j in range(len(self.names)) for pair in pairs]
-        labels = [(self.names[j], a, b) for j, a, b in rows]
-        return self.table(self._differences(rows)).set_axis(
-            pd.MultiIndex.from_tuples(labels, names=["term", "class", "versus"])
-        )
+        term, one, other = np.transpose(rows)
+        levels = [[self.names[j] for j in term], self.classes[one], self.classes[other]]
+        index = pd.MultiIndex.from_arrays(levels, names=["term", "class", "versus"])
+        return self.table(self._differences(rows)).set_axis(index)
 
     def overall(self, terms: dict[str, list[str]]) -> pd.DataFrame:
         """For each variable, the test that none of its terms differs between classes."""
@@ -116,7 +122,7 @@ class Tests:
         contrasts = np.hstack(
             [self._differences([(0, k, reference) for k in others]), self.units[:, self.n_classes : stop]]
         )
-        index = pd.Index([*(f"class {k} vs {reference}" for k in others), *terms], name="term")
+        index = pd.Index([*(versus(self.classes[k], self.classes[reference]) for k in others), *terms], name="term")
         estimates = self.table(contrasts).set_axis(index)
         warn_of_loose(index[estimates["std_error"].isna()], "the outcome")
         means = self.table(self.units[:, stop:], support).drop(columns="p_value").set_axis(standardised)
@@ -153,6 +159,11 @@ class Tests:
         """That all the contrasts are zero."""
         _, wider, df = self._roots(contrasts)
         return wald_statistic(self.estimates.values @ contrasts, wider.T @ wider, df.min())
+
+
+def versus(first: Any, *others: Any) -> str:
+    """'class 0 vs 2', or 'rising vs stable'."""
+    return " vs ".join([class_title(first), *map(str, others)])
 
 
 def warn_of_loose(terms: Any, separated: str) -> None:

@@ -65,7 +65,7 @@ def class_curves(
 
     table = fit.errors(errors).table(curves, alpha, process.distribution.support)
     table["extrapolated"] = _outside(times, fit.solution.follow_up[process.name][:, None]).ravel()
-    index = pd.MultiIndex.from_product([fit.parameterization.numbers(outcome), times], names=["class", "time"])
+    index = pd.MultiIndex.from_product([fit.classes(outcome), times], names=["class", "time"])
     return table.drop(columns="p_value").set_axis(index)
 
 
@@ -214,7 +214,7 @@ def level_probabilities(
         below = np.stack([covariates.groups @ process.distribution.cdf(level, latent) for level in levels], axis=-1)
         return np.diff(below[fit.parameterization.margin(outcome).argmax(axis=0)], prepend=0).ravel()
 
-    index = [fit.parameterization.numbers(outcome), times, process.level_names]
+    index = [fit.classes(outcome), times, process.level_names]
     table = fit.errors(errors).table(shares, alpha, PROBABILITY).drop(columns="p_value")
     return table.set_axis(pd.MultiIndex.from_product(index, names=["class", "time", "level"]))
 

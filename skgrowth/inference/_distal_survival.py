@@ -32,7 +32,7 @@ def distal_survival(
     at: float | None = None,
     times: Any = None,
     clusters: Any = None,
-    reference: int | None = None,
+    reference: int | str | None = None,
     alpha: float = 0.05,
 ) -> ThreeStep:
     """Hazard ratios of the classes and of covariates, and standardised survival curves, by the two-step estimator.
@@ -59,7 +59,7 @@ def distal_survival(
         For the curves; by default five quantiles of the events' times.
     clusters : column name, or array of shape (n_subjects,), optional
         Therapists, schools or sites, for the errors to allow for.
-    reference : int, optional
+    reference : int or str, optional
         The class that the ratios are against; by default the last.
     alpha : float, default=0.05
 
@@ -78,7 +78,7 @@ def distal_survival(
     Psychometrika, 83.
     """
     fit, frame = results_of(model, X), as_frame(X)[0]
-    sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit.n_classes)
+    sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit)
     Event.options["baseline_hazard"].check("baseline_hazard", baseline_hazard)
     labels = select(list(frame.columns), event, "event")
     refuse_waves(fit, labels, "event")
@@ -109,7 +109,7 @@ def distal_survival(
         x, logit = adjustment.values[sample.rows], adjustment.logit(sample)
         return _Hazards(baseline, spans, x, logit, grid - origin).problem(sample.weights, evidence)
 
-    index = pd.MultiIndex.from_product([range(fit.n_classes), grid], names=["class", "time"])
+    index = pd.MultiIndex.from_product([fit.classes(), grid], names=["class", "time"])
     tests = Tests(solve(sample, pose), sample, [labels[1]], alpha)
     result = tests.regression(adjustment.terms, reference, "hazard_ratio", index, PROBABILITY)
     return replace(result, n_missing=n_missing)

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import product
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import terms_of
@@ -18,20 +16,21 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_waves
 from skgrowth._optimize.curvature import Errors
-from skgrowth._results.results import Fitted, results_of
+from skgrowth._results.naming import class_number
+from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._moderation import growth_covariate, is_binary
 
 
 def odds_ratios(
-    model: Fitted, *, reference: int | None = None, errors: str | Errors = "robust", alpha: float = 0.05
+    model: Fitted, *, reference: int | str | None = None, errors: str | Errors = "robust", alpha: float = 0.05
 ) -> pd.DataFrame:
     """The odds of each class against a reference class, per unit of each membership covariate.
 
     Parameters
     ----------
     model : fitted estimator or FitResults
-    reference : int, optional
+    reference : int or str, optional
         By default the last class.
     errors : {"robust", "observed"} or Errors, default="robust"
     alpha : float, default=0.05
@@ -53,21 +52,20 @@ def odds_ratios(
             "Odds ratios need a model with several classes and membership_covariates. To add predictors without "
             "changing the classes, use membership_predictors."
         )
-    reference = reference_class(reference, fit.n_classes)
+    reference = reference_class(reference, fit)
     others = [k for k in range(fit.n_classes) if k != reference]
 
     def log_odds(internal: Floats) -> Floats:
         slopes = internal[:, fit.model.layout.logits][:, 1:] / fit.model.scaling.membership.scale
         return (slopes[others] - slopes[reference]).T.ravel()
 
-    index = pd.MultiIndex.from_product([terms, others], names=["covariate", "class"])
+    index = pd.MultiIndex.from_product([terms, fit.classes()[others]], names=["covariate", "class"])
     return as_ratios(fit.errors(errors).table(log_odds, alpha)).set_axis(index)
 
 
-def reference_class(reference: int | None, n_classes: int) -> int:
+def reference_class(reference: int | str | None, fit: FitResults) -> int:
     """The class that odds are against, checked; by default the last."""
-    last = n_classes - 1
-    return last if reference is None else int(check_scalar(reference, "reference", Integral, min_val=0, max_val=last))
+    return fit.n_classes - 1 if reference is None else class_number(reference, fit.classes(), "reference")
 
 
 def as_ratios(table: pd.DataFrame, ratio: str = "odds_ratio", logarithm: str = "log_odds") -> pd.DataFrame:
@@ -144,7 +142,7 @@ def effect_sizes(
         changes = np.hstack([np.diff(mixture.own_curves(ends, each, outcome)) for each in profiles])
         return np.hstack([changes, changes[:, 1:] - changes[:, :1]]).ravel() / process.baseline_sd
 
-    index = pd.MultiIndex.from_product([fit.parameterization.numbers(process.name), names], names=["class", "effect"])
+    index = pd.MultiIndex.from_product([fit.classes(process.name), names], names=["class", "effect"])
     return fit.errors(errors).table(sizes, alpha).set_axis(index)
 
 
@@ -192,7 +190,7 @@ def explained_variance(model: Fitted, X: Table) -> pd.DataFrame:
     within = squares - centres**2
     between = (shares * (centres - (shares * centres).sum(axis=0)) ** 2).sum(axis=0)
     total = between + (shares * within).sum(axis=0)
-    columns = {f"class_{k}": row for k, row in enumerate((1 - noise / within).round(12))}
+    columns = {f"class_{k}": row for k, row in zip(fit.classes(), (1 - noise / within).round(12), strict=True)}
     columns |= {"between_classes": between / total, "total": 1 - (shares * noise).sum(axis=0) / total}
     table = pd.DataFrame(columns, index=pd.Index(mixture.model.roles.outcome, name="wave"))
     with_residual = [label for each in fit.model.processes if not each.free for label in each.labels[each.lagged :]]
@@ -248,6 +246,8 @@ def standardised_estimates(
             "takes random effects, growth covariates or a normal residual. See effect_sizes."
         )
     table = fit.errors(errors).table(lambda at: np.array(list(map(standardised(at).get, names))), alpha)
+    if fit.n_classes > 1 and not isinstance(fit.classes(), pd.RangeIndex):
+        table.insert(0, "class", fit.classes()[[int(name.rpartition("[")[2][:-1]) for name in names]].array)
     return table.set_axis(pd.Index(names, name="name"))
 
 

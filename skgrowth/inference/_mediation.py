@@ -100,7 +100,8 @@ def mediation(
     products = np.array([key[3] != "direct" for key in effects]) & (table["std_error"] > 0)
     found = np.c_[[np.quantile(row, [tail, 1 - tail]) for row, tail in zip(draws, tails, strict=True)], p_values]
     table.loc[products, ["lower", "upper", "p_value"]] = found[products]
-    return table.set_axis(pd.MultiIndex.from_tuples(list(effects), names=["predictor", "class", "target", "effect"]))
+    index = pd.MultiIndex.from_tuples(list(effects), names=["predictor", "class", "target", "effect"])
+    return table.set_axis(index.set_levels(fit.classes()[index.levels[1]], level="class"))
 
 
 def _effects(

@@ -56,7 +56,7 @@ def simple_trajectories(
     values, factors = probe_values(fit.model, at), fit.model.factors
     profiles = [fit.model.profile(dict(zip(values, each, strict=True))) for each in product(*values.values())]
     table = fit.errors(errors).table(_factor_means(fit, profiles, factors.in_order), alpha)
-    levels = [*values.values(), range(fit.n_classes), [factors.names[j] for j in factors.in_order]]
+    levels = [*values.values(), fit.classes(), [factors.names[j] for j in factors.in_order]]
     return table.set_axis(pd.MultiIndex.from_product(levels, names=[*values, "class", "factor"]))
 
 
@@ -105,7 +105,7 @@ def conditional_effects(
     fit = results_of(model)
     values = time_grid(values)
     table = fit.errors(errors).table(_along(fit, moderator, values, focal, profile), alpha)
-    levels = [values, range(fit.n_classes), fit.factor_names]
+    levels = [values, fit.classes(), fit.factor_names]
     return table.set_axis(pd.MultiIndex.from_product(levels, names=[moderator, "class", "factor"]))
 
 
@@ -156,7 +156,7 @@ def regions_of_significance(
     # (a + b z)^2 - t^2 var(a + b z) is a quadratic in the standardised moderator z (Bauer and Curran, 2005).
     constants, squares = np.diag(excess).reshape(2, -1)
     rows = map(_region, constants, np.diag(excess, len(middle)), squares)
-    index = pd.MultiIndex.from_product([range(fit.n_classes), fit.factor_names], names=["class", "factor"])
+    index = pd.MultiIndex.from_product([fit.classes(), fit.factor_names], names=["class", "factor"])
     table = pd.DataFrame(rows, index=index, columns=["lower", "upper", "significant"])
     return table.assign(lower=centre + spread * table["lower"], upper=centre + spread * table["upper"])
 

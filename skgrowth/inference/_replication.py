@@ -61,7 +61,7 @@ def split_half(
     tasks = ((fit.mixture, panel, half, fit.search_settings, seed, unit) for half in halves)
     refits = list(run(_fit_rows, tasks, n_jobs, [panel]))
     rows = [_compare(*pair, panel, fit.n_classes) for pair in zip(refits[::2], refits[1::2], strict=True)]
-    index = pd.MultiIndex.from_product([range(n_splits), range(fit.n_classes)], names=["split", "class"])
+    index = pd.MultiIndex.from_product([range(n_splits), fit.classes()], names=["split", "class"])
     return pd.DataFrame(np.vstack(rows), index=index, columns=["share_a", "share_b", "jaccard", "curve_gap"])
 
 
@@ -111,7 +111,7 @@ def bootstrap_stability(
         "share_upper": shares.quantile(0.975),
         "curve_gap": gaps.mean(),
     }
-    return pd.DataFrame(columns).rename_axis("class")
+    return pd.DataFrame(columns).set_axis(fit.classes())
 
 
 def replicate(model: Fitted, X: Table, *, sample_weight: Any = None, random_state: Any = None) -> Bunch:
@@ -176,7 +176,7 @@ def replicate(model: Fitted, X: Table, *, sample_weight: Any = None, random_stat
         classes[name] = [p_value(partial(function, k)) for k in classes.index]
     figures = {"own": (fit.solution.log_likelihood / fit.training.n_subjects, fit.entropy)}
     figures |= {"new": _quality(fit.mixture, panel), "refitted": _quality(found, panel)}
-    return Bunch(fit=pd.DataFrame(figures, ["log_likelihood", "entropy"]).T, classes=classes.rename_axis("class"))
+    return Bunch(fit=pd.DataFrame(figures, ["log_likelihood", "entropy"]).T, classes=classes.set_axis(fit.classes()))
 
 
 def _quality(mixture: FittedMixture, panel: Panel) -> tuple[float, float]:

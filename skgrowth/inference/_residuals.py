@@ -34,7 +34,12 @@ def residuals(model: Fitted, X: Table) -> pd.DataFrame:
     """
     fit = results_of(model, X)
     frame, panel = fit.subjects(X)
-    return residual_table(fit.mixture, panel, frame.index)
+    return _with_names(residual_table(fit.mixture, panel, frame.index), fit)
+
+
+def _with_names(table: pd.DataFrame, fit: FitResults) -> pd.DataFrame:
+    """A table with a column of classes by number, under their names if they have any."""
+    return table.assign(**{"class": fit.classes()[table["class"].to_numpy()].values})
 
 
 def residual_table(mixture: FittedMixture, panel: Panel, subjects: pd.Index) -> pd.DataFrame:
@@ -91,7 +96,7 @@ def residual_summary(model: Fitted, X: Table) -> pd.DataFrame:
     names = "time", "observed", "expected", "residual", "standardised_mean", "standardised_sd"
     columns = {"n": n, **dict(zip(names, totals / np.where(n > 0, n, np.nan), strict=True))}
     columns["standardised_sd"] = np.sqrt(np.maximum(columns["standardised_sd"] - columns["standardised_mean"] ** 2, 0))
-    index = pd.MultiIndex.from_product([range(len(n)), mixture.model.roles.outcome], names=["class", "wave"])
+    index = pd.MultiIndex.from_product([fit.classes(), mixture.model.roles.outcome], names=["class", "wave"])
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index=index)
 
 
@@ -117,7 +122,7 @@ def subject_influence(model: Fitted, X: Table) -> pd.DataFrame:
     """
     fit = results_of(model, X)
     frame, panel = fit.subjects(X)
-    return pd.concat([_influence(fit, part) for part in panel.parts()]).set_axis(frame.index)
+    return _with_names(pd.concat([_influence(fit, part) for part in panel.parts()]).set_axis(frame.index), fit)
 
 
 def _influence(fit: FitResults, panel: Panel) -> pd.DataFrame:
@@ -177,7 +182,7 @@ def outlying_subjects(model: Fitted, X: Table) -> pd.DataFrame:
         "observed": panel.y[rows, waves],
         "standardised": residuals[np.arange(len(rows)), waves],
     }
-    return pd.DataFrame(columns, index=frame.index[rows])
+    return _with_names(pd.DataFrame(columns, index=frame.index[rows]), fit)
 
 
 def moment_check(model: Fitted, X: Table) -> pd.DataFrame:

@@ -6,10 +6,10 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from skgrowth._data.values import Covariate
 from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED
+from skgrowth._results.naming import mention
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.options import one_of, optional
 from skgrowth._utils.typing import Floats, Table
@@ -41,7 +41,7 @@ def distal_outcome(
     membership_covariates: Any = None,
     method: Literal["two_step", "bch", "ml"] = "two_step",
     clusters: Any = None,
-    reference: int | None = None,
+    reference: int | str | None = None,
     alpha: float = 0.05,
 ) -> ThreeStep:
     """Each class's mean or shares of a later outcome; or, with covariates or a family, a regression on the class.
@@ -66,7 +66,7 @@ def distal_outcome(
         overstate differences where it does, and take no covariates. "ml" also takes a continuous outcome to be normal.
     clusters : column name, or array of shape (n_subjects,), optional
         Therapists, schools or sites, for the errors to allow for.
-    reference : int, optional
+    reference : int or str, optional
         The class that a regression's estimates are against; by default the last.
     alpha : float, default=0.05
 
@@ -139,7 +139,7 @@ def membership_predictors(
     *,
     method: Literal["ml", "bch", "two_step"] = "ml",
     clusters: Any = None,
-    reference: int | None = None,
+    reference: int | str | None = None,
     alpha: float = 0.05,
 ) -> ThreeStep:
     """A multinomial logit of the class on predictors, corrected for errors of classification.
@@ -155,7 +155,7 @@ def membership_predictors(
         "ml" is Vermunt's method, and Mplus's R3STEP. "two_step" assigns nobody, and is a little more precise.
     clusters : column name, or array of shape (n_subjects,), optional
         Therapists, schools or sites, for the errors to allow for.
-    reference : int, optional
+    reference : int or str, optional
         The class that the odds are against; by default the last.
     alpha : float, default=0.05
 
@@ -178,7 +178,7 @@ def membership_predictors(
     """
     METHODS.check("method", method)
     fit = results_of(model, X)
-    sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit.n_classes)
+    sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit)
     covariates, values = _coded(sample, X, predictors, "predictors")
     names = [term for covariate in covariates for term in covariate.terms]
     sample = complete(sample, names, values)
@@ -194,9 +194,8 @@ def membership_predictors(
     )
     warn_of_loose(estimates.index[estimates["std_error"].isna()].unique("term"), "a class")
     overall = tests.overall({covariate.name: covariate.terms for covariate in covariates})
-    return ThreeStep(
-        method, estimates, as_ratios(tests.pairwise()), overall, *tests.facts, f"Odds ratios against class {reference}"
-    )
+    description = f"Odds ratios against class {mention(fit.classes()[reference])}"
+    return ThreeStep(method, estimates, as_ratios(tests.pairwise()), overall, *tests.facts, description)
 
 
 def refuse_waves(fit: FitResults, names: Iterable[str], parameter: str) -> None:
@@ -237,15 +236,16 @@ def complete(sample: Sample, names: list[str], values: Floats, adjustment: Adjus
     rows, assigned = ~np.isnan(values.sum(axis=1)), sample.assigned
     if adjustment and adjustment.of_the_class is not None:
         rows &= ~np.isnan(adjustment.of_the_class).any(axis=1)
-    empty = [k for k in range(sample.fit.n_classes) if not (assigned == k).any()]
+    labels = list(map(mention, sample.fit.classes()))
+    empty = [label for k, label in enumerate(labels) if not (assigned == k).any()]
     if empty:
         raise ValueError(
             f"No subject is assigned to class {listed(empty)}, so it cannot be compared. Try fewer classes."
         )
-    for k in range(sample.fit.n_classes):
+    for k, label in enumerate(labels):
         if not (assigned[rows] == k).any():
             raise ValueError(
-                f"None of the {(assigned == k).sum():,} subjects assigned to class {k} has a value for "
+                f"None of the {(assigned == k).sum():,} subjects assigned to class {label} has a value for "
                 f"{quoted(names)}, so the class cannot be compared. Impute it, or leave it out."
             )
     constant = [name for name, spread in zip(names, np.ptp(values[rows], axis=0), strict=True) if not spread]
@@ -296,10 +296,10 @@ def _regression(
     values: Floats,
     adjustment: Adjustment,
     family: str | None,
-    reference: int | None,
+    reference: int | str | None,
     alpha: float,
 ) -> ThreeStep:
-    n_classes, n_levels = sample.fit.n_classes, values.shape[1]
+    n_levels = values.shape[1]
     family = family or ("bernoulli" if n_levels == 2 else "gaussian")
     if n_levels > 2 or (family == "bernoulli" and n_levels < 2):
         found = f"the levels {quoted(names, 4)}" if n_levels > 2 else "other values than 0 and 1"
@@ -311,5 +311,5 @@ def _regression(
         family, values, adjustment.values[sample.rows], adjustment.logit(sample), sample.weights
     )
     tests = Tests(solve(replace(sample, with_own=True), outcome.adjusted), sample, names[-1:], alpha)
-    (ratio, support), classes = FAMILIES[family], pd.RangeIndex(n_classes, name="class")
-    return tests.regression(adjustment.terms, reference_class(reference, n_classes), ratio, classes, support)
+    ratio, support = FAMILIES[family]
+    return tests.regression(adjustment.terms, reference_class(reference, sample.fit), ratio, tests.classes, support)

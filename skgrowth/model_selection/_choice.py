@@ -8,9 +8,10 @@ import pandas as pd
 
 from skgrowth._results.cautions import Caution
 from skgrowth._results.criteria import CRITERIA
+from skgrowth._results.naming import mention
 from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Floats
-from skgrowth._utils.wording import counted
+from skgrowth._utils.wording import counted, listed
 
 WEAK_BIC_GAIN = 10.0
 LOW_ENTROPY = 0.70
@@ -82,9 +83,10 @@ def row_cautions(fit: FitResults, fewer: FitResults | None) -> Iterator[Caution]
     spreads = np.hstack([fit.mixture.spreads(times, name) for times, name in grids])
     for one, other in combinations(range(fit.n_classes), 2):
         if (np.abs(curves[one] - curves[other]) < SAME_CURVE * np.hypot(spreads[one], spreads[other]) / 2**0.5).all():
+            pair = listed(map(mention, fit.classes()[[one, other]]))
             yield Caution(
                 "nearly the same curve",
-                f"Classes {one} and {other} have nearly the same mean curve. They may differ only in spread, or "
+                f"Classes {pair} have nearly the same mean curve. They may differ only in spread, or "
                 "together describe a distribution that is not normal.",
             )
             return

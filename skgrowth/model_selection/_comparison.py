@@ -38,7 +38,7 @@ def compare_models(models: Mapping[str, Fitted]) -> pd.DataFrame:
     fits = {(name, results_of(each).n_classes): results_of(each) for name, each in each_fit(models)}
     require_same_outcomes(fits.values())
     rows = [
-        {**fit_columns(fit), "cautions": "; ".join(caution.brief for caution in fit.cautions), **_class_columns(fit)}
+        {**fit_columns(fit), "cautions": "; ".join(caution.brief for caution in fit.cautions), **class_columns(fit)}
         for fit in fits.values()
     ]
     table = pd.DataFrame(rows, index=pd.MultiIndex.from_tuples(list(fits), names=["model", "n_components"]))
@@ -67,17 +67,16 @@ def each_fit(models: Mapping[str, Fitted]) -> Iterator[tuple[str, Fitted]]:
             yield name, each
 
 
-def _class_columns(fit: FitResults) -> dict[str, str]:
-    """Each class's share, and the course of its mean curve on every outcome."""
+def class_columns(fit: FitResults, courses_of: Callable[[str], list[str]] | None = None) -> dict[str, str]:
+    """Each class's name, its share, and the course of its mean curve on every outcome."""
     courses = []
     for process in fit.model.repeated:
         prefix = f"{process.name} " if fit.model.factors.several else ""
-        own = class_courses(fit, process.name)
+        own = courses_of(process.name) if courses_of else class_courses(fit, process.name)
         courses.append([prefix + own[k] for k in fit.parameterization.specification.class_of(process.name)])
-    return {
-        f"class_{k}": f"{share:.0%}: {'; '.join(each)}"
-        for k, (share, *each) in enumerate(zip(fit.solution.sample_shares, *courses, strict=True))
-    }
+    names = [f"{label}, " if isinstance(label, str) else "" for label in fit.classes()]
+    rows = zip(names, fit.solution.sample_shares, *courses, strict=True)
+    return {f"class_{k}": f"{name}{share:.0%}: {'; '.join(each)}" for k, (name, share, *each) in enumerate(rows)}
 
 
 def class_courses(model: Fitted, outcome: str, hidden: Callable[[Floats], Booleans] | None = None) -> list[str]:

@@ -311,6 +311,9 @@ class ClassEnumerator(Selector):
         ]
         return "\n".join(lines)
 
+    def _follow_classes(self, order: Integers) -> None:
+        self.estimators_ = self.estimators_ | {self.n_components_: self.best_estimator_}
+
     def _n_draws(self, training: Training) -> int:
         """The most draws for each BLRT; 0 if there is none."""
         n_draws = _blrt.AUTO_DRAWS if self.n_bootstrap == "auto" else self.n_bootstrap

@@ -87,7 +87,7 @@ def bootstrap_selection(
     return Bunch(
         n_components=(int(min(fewest, fit.n_classes)), int(max(most, fit.n_classes))),
         choices=pd.Series(chosen, name="n_components").value_counts(normalize=True).sort_index().rename("share"),
-        shares=pd.DataFrame({**columns, "present": (shares > 0).mean(axis=0)}).rename_axis("class"),
+        shares=pd.DataFrame({**columns, "present": (shares > 0).mean(axis=0)}, fit.classes()),
     )
 
 

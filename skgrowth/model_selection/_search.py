@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
+from sklearn.utils import Bunch
 
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
 from skgrowth._estimators.parameters import DEFAULTS, Classes
@@ -17,7 +18,7 @@ from skgrowth._optimize.checkpoints import CheckpointStore
 from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables
 from skgrowth._utils.options import FLAG, Kind, dict_of, instance, is_list, list_of, number, one_of
-from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import counted, warn
 from skgrowth._utils.workers import n_workers, one_job
 from skgrowth.exceptions import SolutionWarning
@@ -26,7 +27,7 @@ from skgrowth.model_selection._candidates import Automatic, Candidates, Listed
 from skgrowth.model_selection._geometry import pass_over_artefacts
 from skgrowth.model_selection._rivals import Contest, Rival, Rivals
 from skgrowth.model_selection._selector import Selector
-from skgrowth.model_selection._stability import stability
+from skgrowth.model_selection._stability import reordered, stability
 from skgrowth.model_selection._trials import Question, Trial, scored
 from skgrowth.model_selection._walk import Board, Entry, Task
 
@@ -227,6 +228,9 @@ class SpecificationSearch(Selector):
             *tables.bullets("Cautions", self.cautions_),
         ]
         return "\n".join(lines)
+
+    def _follow_classes(self, order: Integers) -> None:
+        self.stability_: Bunch = reordered(self.stability_, order, self.fit_results_.classes())
 
     def _estimators(self) -> list[TrajectoryMixture]:
         listed = self.candidates if is_list(self.candidates) else ()

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from skgrowth._results.naming import mention
 from skgrowth._utils.code import as_code
 from skgrowth._utils.wording import counted, listed
 from skgrowth.basis import Polynomial
@@ -119,7 +120,7 @@ def stability_sentences(stability: Bunch) -> list[str]:
         f"The {count} specifications within {NEARLY_AS_GOOD:g} BIC of the best choose {listed(votes)} of cases."
     ]
     if len(stability.classes) > 1:
-        recurrences = [f"class {k} in {share:.0%}" for k, share in stability.classes["recurrence"].items()]
+        recurrences = [f"class {mention(k)} in {share:.0%}" for k, share in stability.classes["recurrence"].items()]
         sentences.append(f"They agree with the chosen classes by {stability.agreement:.2f} (adjusted Rand index).")
         sentences.append(f"The chosen classes recur among them: {listed(recurrences, 20)}.")
     return sentences

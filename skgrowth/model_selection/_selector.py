@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
@@ -21,6 +21,7 @@ from skgrowth._estimators.training import Training
 from skgrowth._model.specification import count_classes
 from skgrowth._optimize.checkpoints import CheckpointStore
 from skgrowth._results.criteria import require_weight_type
+from skgrowth._results.naming import SHARED
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._utils.options import (
     FLAG,
@@ -36,7 +37,7 @@ from skgrowth._utils.options import (
 )
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import quoted
-from skgrowth.model_selection import _verdict
+from skgrowth.model_selection import _choice, _verdict
 from skgrowth.model_selection._rivals import Contest
 
 PATIENCE = 3  # seconds of work before a progress bar appears
@@ -60,6 +61,7 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     memory: Any
     progress: bool
     best_estimator_: TrajectoryMixture
+    cautions_: list[str]
 
     def __sklearn_tags__(self) -> Tags:
         return deepcopy(get_tags(self.estimator))
@@ -93,7 +95,7 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
         """Fit, then predict X with the chosen model."""
         return self.fit(X, y, **fit_params).predict(X)
 
-    def predict_class(self, X: Table) -> Integers:
+    def predict_class(self, X: Table) -> np.ndarray:
         """The chosen model's ``predict_class``."""
         return self._best().predict_class(X)
 
@@ -116,6 +118,20 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def score_samples(self, X: Table) -> Floats:
         """The chosen model's ``score_samples``."""
         return self._best().score_samples(X)
+
+    def name_classes(self, names: Any = None, *, order: Any = None, outcome: str | None = None) -> Self:
+        """A copy whose chosen classes have these names and this order. See the chosen model's ``name_classes``."""
+        other, fit = copy(self), self.fit_results_
+        other.best_estimator_ = self._best().name_classes(names, order=order, outcome=outcome)
+        before, after = ([each.text for each in _choice.row_cautions(own, None)] for own in (fit, other.fit_results_))
+        reworded = dict(zip(before, after, strict=False))
+        other.cautions_ = [reworded.get(text, text) for text in self.cautions_]
+        former, present = (list(fitted_order(own)) for own in (fit, other.fit_results_))
+        other._follow_classes(np.array([former.index(k) for k in present]))
+        return other
+
+    def _follow_classes(self, order: Integers) -> None:
+        """Bring up to date whatever else describes the chosen classes, of which class k was ``order[k]``."""
 
     @property
     def fit_results_(self) -> FitResults:
@@ -223,3 +239,8 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             else _verdict.judge(self.fit_results_, contest, alone=len(self._checked_counts()) == 1)
         )
         self.rivals_, self.supported_, self.continuum_, self.verdict_ = verdict
+
+
+def fitted_order(fit: FitResults) -> Sequence[int]:
+    """Each class's number as it was fitted."""
+    return fit.naming[SHARED].order if fit.naming else range(fit.n_classes)

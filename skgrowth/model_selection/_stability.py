@@ -35,6 +35,16 @@ def stability(
     )
 
 
+def reordered(found: Bunch, order: Integers, classes: pd.Index) -> Bunch:
+    """The stability of the same chosen classes, of which class k was ``order[k]``."""
+    curves, new_number = found.curves.copy(), np.append(np.argsort(order), -1)  # a match of -1 is none
+    chosen = curves["specification"] == found.specifications.index[0]
+    curves["matches"] = new_number[curves["matches"]]
+    curves.loc[chosen, "class"] = new_number[curves.loc[chosen, "class"]]
+    curves = curves.sort_values(["specification", "class"], kind="stable", ignore_index=True)
+    return Bunch(**{**found, "classes": found.classes.iloc[order].set_axis(classes), "curves": curves})
+
+
 def crossed(one: Integers, other: Integers, weights: Floats, shape: tuple[int, int]) -> Floats:
     """How many subjects are in each pair of classes."""
     return np.bincount(one * shape[1] + other, weights, shape[0] * shape[1]).reshape(shape).astype(float)

@@ -14,7 +14,9 @@ from skgrowth.model_selection._comparison import each_fit
 from skgrowth.plots._curves import axis_labels, curve_table, draw_curve, drawing_times, own_shares
 from skgrowth.plots._style import (
     Display,
+    classes_of,
     legend_beside,
+    legend_label,
 )
 
 _TIGHT_LEGEND = {
@@ -24,6 +26,11 @@ _TIGHT_LEGEND = {
     "borderaxespad": 0.4,
     "borderpad": 0.1,
 }
+
+
+def _label(name: Any, share: float) -> str:
+    text = f"{share:.0%}" if share >= 0.01 else "<1%"
+    return legend_label(f"{name}\n{text}", 14) if isinstance(name, str) else text
 
 
 def panel_title(name: str, fit: FitResults) -> str:
@@ -104,7 +111,7 @@ class ComparisonDisplay(Display):
         self._panels(ax, self.titles, self.xlabel, self.ylabel, height=2.1)
         self.lines_ = []
         for panel, curves, shares in zip(self.ax_, self.curves, self.shares, strict=True):
-            labels = [f"{share:.0%}" if share >= 0.01 else "<1%" for share in shares]
+            labels = list(map(_label, classes_of(curves), shares))
             lines = [draw_curve(panel, curves, k, label=label, linewidth=1.4) for k, label in enumerate(labels)]
             legend_beside(panel, lines[::-1], **_TIGHT_LEGEND)
             self.lines_.append(lines)

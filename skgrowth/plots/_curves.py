@@ -10,7 +10,7 @@ from skgrowth import inference
 from skgrowth._data.columns import stem_of
 from skgrowth._results.results import FitResults, time_grid
 from skgrowth._utils.typing import Booleans, Floats
-from skgrowth.plots._style import GREY, colour, key, line_style
+from skgrowth.plots._style import GREY, classes_of, colour, key, line_style
 
 _HAIRLINE = {"linewidth": 0.6, "linestyle": "-"}
 
@@ -53,7 +53,7 @@ def curve_table(
         return inference.class_curves(fit, times, outcome=outcome, profile=profile, errors=errors, alpha=alpha)
     estimates = fit.mixture.own_curves(times, fit.model.profile(profile), outcome)
     extrapolated = outside_follow_up(times, fit.solution.follow_up[fit.model.process(outcome).name])
-    index = pd.MultiIndex.from_product([range(len(estimates)), times], names=["class", "time"])
+    index = pd.MultiIndex.from_product([fit.classes(outcome), times], names=["class", "time"])
     return pd.DataFrame({"estimate": estimates.ravel(), "extrapolated": extrapolated.ravel()}, index=index)
 
 
@@ -64,7 +64,7 @@ def outside_follow_up(times: Floats, follow_up: Floats) -> Booleans:
 
 def draw_curve(ax: Any, curves: pd.DataFrame, k: int, **style: Any) -> Any:
     """Bold within the class's follow-up, a hairline outside it, and a bar between them. Returns the bold line."""
-    curve = curves.loc[k]
+    curve = curves.loc[classes_of(curves)[k]]
     times, values, outside = curve.index.to_numpy(), curve["estimate"].to_numpy(), curve["extrapolated"].to_numpy()
     style = {**line_style(k), "linewidth": 1.8, "zorder": 3, **style}
     reach = outside | np.r_[outside[1:], False] | np.r_[False, outside[:-1]]

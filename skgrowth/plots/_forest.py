@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skgrowth.inference import ThreeStep
-from skgrowth.inference._comparison import RATIOS
+from skgrowth.inference._comparison import RATIOS, versus
 from skgrowth.plots._style import GREY, Display, colour, literal
 
 
@@ -56,7 +56,7 @@ class ForestDisplay(Display):
         ends = ["ratio_lower", "ratio_upper"] if "ratio_lower" in table else ["lower", "upper"]
         effects = table[[ratio or "estimate", *ends]].set_axis(["estimate", "lower", "upper"], axis="columns")
         if table.index.nlevels > 1:
-            effects.index = [f"{term}: class {' vs '.join(map(str, classes))}" for term, *classes in table.index]
+            effects.index = [f"{term}: {versus(*classes)}" for term, *classes in table.index]
         return cls(effects=effects, measure=(ratio or "difference").replace("_", " "), title=result.description).plot(
             ax
         )

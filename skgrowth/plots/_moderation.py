@@ -19,6 +19,7 @@ from skgrowth.plots._style import (
     Display,
     band_key,
     class_label,
+    classes_of,
     colour,
     key,
     legend_beside,
@@ -29,8 +30,8 @@ from skgrowth.plots._style import (
 )
 
 
-def _titles(shares: Floats) -> list[str]:
-    return [class_label(k, share) for k, share in enumerate(shares)] if len(shares) > 1 else [""]
+def _titles(table: pd.DataFrame, shares: Floats) -> list[str]:
+    return list(map(class_label, classes_of(table), shares)) if len(shares) > 1 else [""]
 
 
 def _profile_label(profile: Mapping[str, Any]) -> str:
@@ -116,11 +117,11 @@ class SimpleTrajectoriesDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes for each class, or on a new figure."""
-        self._panels(ax, _titles(self.shares), self.xlabel, self.ylabel, width=1.0, height=2.9)
+        self._panels(ax, _titles(self.curves[0], self.shares), self.xlabel, self.ylabel, width=1.0, height=2.9)
         self.lines_ = [list[Any]() for _ in self.ax_]
         for k, panel in enumerate(self.ax_):
             for at, (curves, label) in enumerate(zip(self.curves, self.labels, strict=True)):
-                curve = curves.loc[k]
+                curve = curves.loc[classes_of(curves)[k]]
                 self.lines_[k] += panel.plot(
                     curve["estimate"], **line_style(at), linewidth=1.8, label=literal(label, 30)
                 )
@@ -219,9 +220,9 @@ class SignificanceRegionsDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes for each class, or on a new figure."""
-        self._panels(ax, _titles(self.shares), self.xlabel, self.ylabel, width=1.0, height=2.9)
-        for k, panel in enumerate(self.ax_):
-            line = self.effects.xs(k, level="class")
+        self._panels(ax, _titles(self.effects, self.shares), self.xlabel, self.ylabel, width=1.0, height=2.9)
+        for k, (name, panel) in enumerate(zip(classes_of(self.effects), self.ax_, strict=True)):
+            line = self.effects.xs(name, level="class")
             clear = line["p_value"] <= self.alpha * (1 + 1e-4)
             panel.axhline(0, color=GREY, linewidth=0.6)
             panel.plot(line["estimate"], color=colour(k), linewidth=1.8)
@@ -229,7 +230,7 @@ class SignificanceRegionsDisplay(Display):
                 panel.fill_between(
                     line.index, line["lower"], line["upper"], where, color=colour(k), alpha=opacity, lw=0
                 )
-            for bound in self.regions.loc[k, ["lower", "upper"]]:
+            for bound in self.regions.loc[name, ["lower", "upper"]]:
                 if line.index.min() < bound < line.index.max():
                     panel.axvline(bound, color=GREY, linestyle="--", linewidth=0.9)
         boundary = key("boundary", color=GREY, linestyle="--", linewidth=0.9)

@@ -1,10 +1,12 @@
 """How surely the subjects are classified."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from skgrowth._results.naming import class_title
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.plots._style import (
@@ -28,6 +30,8 @@ class PosteriorDisplay(Display):
         Subjects, weighted as in the fit, in equal bins from 0 to 1.
     appa : ndarray of shape (n_classes,)
         NaN for a class to which nobody is assigned.
+    names : list, optional
+        Of the classes. By default their numbers.
 
     Attributes
     ----------
@@ -46,6 +50,7 @@ class PosteriorDisplay(Display):
 
     counts: Floats
     appa: Floats
+    names: Sequence[Any] | None = None
 
     @classmethod
     def from_estimator(cls, estimator: Fitted, X: Table, *, ax: Any = None) -> Self:
@@ -64,13 +69,14 @@ class PosteriorDisplay(Display):
         bins = np.minimum(posteriors.max(axis=1) * N_BINS, N_BINS - 1).astype(int)
         counts = np.zeros((fit.n_classes, N_BINS))
         np.add.at(counts, (posteriors.argmax(axis=1), bins), panel.weights)
-        return cls(counts=counts, appa=fit.class_diagnostics(X)["appa"].to_numpy()).plot(ax)
+        appa = fit.class_diagnostics(X)["appa"]
+        return cls(counts=counts, appa=appa.to_numpy(), names=list(appa.index)).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes for each class, or on a new figure."""
         titles = [
-            f"class {k}: {'nobody assigned' if np.isnan(appa) else f'APPA {appa:.2f}'}"
-            for k, appa in enumerate(self.appa)
+            f"{class_title(name)}: {'nobody assigned' if np.isnan(appa) else f'APPA {appa:.2f}'}"
+            for name, appa in zip(self.names or range(len(self.appa)), self.appa, strict=True)
         ]
         self._panels(ax, titles, "posterior probability of the assigned class", "% of those assigned", height=1.8)
         width = 1 / self.counts.shape[1]

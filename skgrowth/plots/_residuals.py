@@ -1,5 +1,6 @@
 """Standardised residuals over time, a panel for each class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Self
@@ -42,6 +43,8 @@ class ResidualDisplay(Display):
         ``class``, ``time``, ``standardised_mean`` and ``standardised_sd``.
     shares : ndarray of shape (n_classes,)
     xlabel : str
+    names : list, optional
+        Of the classes. By default their numbers.
 
     Attributes
     ----------
@@ -59,6 +62,7 @@ class ResidualDisplay(Display):
     summary: pd.DataFrame
     shares: Floats
     xlabel: str = "time"
+    names: Sequence[Any] | None = None
 
     @classmethod
     def from_estimator(
@@ -92,11 +96,12 @@ class ResidualDisplay(Display):
             summary=residual_means(fit, X, outcome),
             shares=own_shares(fit, outcome),
             xlabel=axis_labels(fit, outcome, xlabel, None)["xlabel"],
+            names=list(fit.classes(outcome)),
         ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on one Axes for each class, or on a new figure."""
-        titles = [class_label(k, share) for k, share in enumerate(self.shares)]
+        titles = list(map(class_label, self.names or range(len(self.shares)), self.shares))
         self._panels(ax, titles, self.xlabel, "standardised residual")
         # Dots at shared times are spread sideways, by a share of the smallest gap between times.
         gaps = np.diff(np.unique(self.points["time"]))

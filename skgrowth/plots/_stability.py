@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skgrowth._results.naming import class_title
 from skgrowth._utils.wording import counted
 from skgrowth.model_selection import SpecificationSearch
 from skgrowth.model_selection._walk import NEARLY_AS_GOOD
 from skgrowth.plots._curves import axis_labels
-from skgrowth.plots._style import GREY, Display, colour, key, line_style, literal, patch_key
+from skgrowth.plots._style import GREY, Display, colour, key, legend_label, line_style, literal, patch_key
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -101,7 +102,7 @@ class StabilityDisplay(Display):
         for (specification, k), curve in self.curves.groupby(["specification", "class"]):
             match, points = curve["matches"].iloc[0], (curve["time"], curve["mean"].where(curve["n_subjects"] > 0))
             if specification == self.fits.index[0]:
-                label = f"class {k}, in {self.recurrence[k]:.0%}"
+                label = legend_label(f"{class_title(self.recurrence.index[k])}, in {self.recurrence.iloc[k]:.0%}")
                 self.lines_ += ax.plot(*points, **line_style(k), linewidth=2.2, label=label, zorder=3)
             else:
                 ax.plot(*points, color=colour(match) if match >= 0 else "0.6", linewidth=0.7, alpha=0.6)

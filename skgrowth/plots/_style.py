@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from skgrowth._results.naming import class_title
 from skgrowth._utils.wording import counted
 
 WIDTH = 7.0  # inches: a journal's page
@@ -37,8 +38,19 @@ def literal(text: str, width: int = 60) -> str:
     return "\n".join(textwrap.fill(line, width) for line in text.splitlines()).replace("$", r"\$")
 
 
-def class_label(k: int, share: float) -> str:
-    return f"class {k} ({share:.1%})"
+def class_label(label: Any, share: float) -> str:
+    """From a class's name or number. It is plain text, which `literal` has yet to make safe."""
+    return f"{class_title(label)} ({share:.1%})"
+
+
+def classes_of(table: Any) -> list[Any]:
+    """The names or numbers of the classes in a table's index, in their order."""
+    return list(table.index.unique("class"))
+
+
+def legend_label(text: str, width: int = 30) -> str:
+    """matplotlib keeps for itself the labels that begin with an underscore."""
+    return re.sub("^_", " _", literal(text, width))
 
 
 class Display:

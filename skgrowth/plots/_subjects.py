@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from skgrowth._data.panel import Panel
+from skgrowth._results.naming import class_title
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import counted
@@ -18,6 +19,7 @@ from skgrowth.plots._disclosure import Disclosure, headcounts
 from skgrowth.plots._style import (
     GREY,
     Display,
+    classes_of,
     colour,
     key,
     legend_beside,
@@ -156,9 +158,10 @@ class SubjectsDisplay(Display):
 
     def _title(self, k: int) -> str:
         n_drawn, n_assigned = (self.classes == k).sum(), self.n_assigned[k]
+        name = class_title(classes_of(self.curves)[k])
         if self.bands is None and n_drawn < n_assigned:
-            return f"class {k}: {n_drawn:,} of {n_assigned:,}"
-        return f"class {k}: {counted(n_assigned, 'subject')}"
+            return f"{name}: {n_drawn:,} of {n_assigned:,}"
+        return f"{name}: {counted(n_assigned, 'subject')}"
 
     def _draw_subjects(self, panel: Any, k: int) -> None:
         from matplotlib.collections import LineCollection

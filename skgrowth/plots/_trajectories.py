@@ -17,8 +17,10 @@ from skgrowth.plots._style import (
     Display,
     band_key,
     class_label,
+    classes_of,
     key,
     legend_beside,
+    legend_label,
     line_style,
     literal,
     marker_style,
@@ -39,7 +41,7 @@ class TrajectoryDisplay(Display):
         As from ``inference.class_curves``. Without ``lower`` and ``upper`` there are no bands.
     shares : ndarray of shape (n_classes,)
     observed : DataFrame, optional
-        ``class``, ``time`` and ``mean``.
+        ``class`` (by number), ``time`` and ``mean``.
     alpha : float, default=0.05
         The bands have level 1 - alpha.
     xlabel, ylabel, title : str
@@ -123,8 +125,8 @@ class TrajectoryDisplay(Display):
         """Draw on `ax`, or on a new figure."""
         ax = self._one_axes(ax)
         self.lines_, keys = [], []
-        for k, share in enumerate(self.shares):
-            label, style = class_label(k, share), line_style(k)
+        for k, (name, share) in enumerate(zip(classes_of(self.curves), self.shares, strict=True)):
+            label, style = legend_label(class_label(name, share)), line_style(k)
             self.lines_.append(draw_curve(ax, self.curves, k, label=label))
             if self.observed is not None:
                 means = self.observed[self.observed["class"] == k]

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skgrowth._results.naming import class_title
+
 Style = str | Callable[[Any], str]
 
 WITHHELD = "withheld"  # in place of what rests on too few subjects
@@ -47,6 +49,10 @@ def level(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}%"
 
 
-def by_class(table: pd.DataFrame, style: Style) -> pd.DataFrame:
-    """A table whose columns are classes, or totals over them."""
-    return formatted(table, {name: (name.replace("_", " "), style) for name in table})
+def by_class(table: pd.DataFrame, style: Style, classes: Iterable[Any] = ()) -> pd.DataFrame:
+    """A table whose columns are classes, or totals over them. The classes' names are kept as they are."""
+    titles = {name: name.replace("_", " ") for name in table}
+    taken = {*titles.values(), *table.index.names}
+    for label in classes:
+        titles[f"class_{label}"] = f"class {label}" if label in taken else class_title(label)
+    return formatted(table, {name: (title, style) for name, title in titles.items()})

@@ -36,7 +36,7 @@ def description(analysis: Analysis, describe: Any) -> pd.DataFrame | None:
         # The whole sample's mean, less those of the other classes, would give the withheld one.
         in_all = (few & (behind >= 0.5)).any() or too_few(behind.sum(), fewest)
         parts.append(without_cells(rows, np.r_[few, in_all]))
-    return by_class(pd.concat(parts).rename({"sd": "SD"}, level="statistic"), number)
+    return by_class(pd.concat(parts).rename({"sd": "SD"}, level="statistic"), number, fit.classes())
 
 
 def _rows_of(table: pd.DataFrame, name: str, column: pd.Series, analysis: Analysis) -> pd.DataFrame:

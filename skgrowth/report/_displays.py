@@ -96,7 +96,13 @@ class Displays:
             yield "residuals", plots.ResidualDisplay.from_estimator(fit, X, outcome=outcome, xlabel=self.xlabel)
         else:
             points = pd.DataFrame(columns=["class", "time", "standardised"], dtype=float)
-            residuals = plots.ResidualDisplay(points=points, summary=means, shares=curves.shares, xlabel=curves.xlabel)
+            residuals = plots.ResidualDisplay(
+                points=points,
+                summary=means,
+                shares=curves.shares,
+                xlabel=curves.xlabel,
+                names=list(fit.classes(outcome)),
+            )
             yield "residuals", residuals.plot()
 
         yield (

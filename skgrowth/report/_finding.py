@@ -37,7 +37,7 @@ def _own_classes(analysis: Analysis, outcome: str) -> pd.DataFrame:
     def shares(internal: Floats) -> Floats:
         return FittedMixture(fit.parameterization, internal).sample_shares(panel) @ fit.parameterization.margin(outcome)
 
-    table = analysis.errors.table(shares, analysis.alpha, PROBABILITY).rename_axis("class")
+    table = analysis.errors.table(shares, analysis.alpha, PROBABILITY).set_axis(fit.classes(outcome))
     first, last = disclosure.follow_up(outcome).T
     return table.assign(
         estimate=own_shares(fit, outcome),

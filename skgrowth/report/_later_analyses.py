@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from skgrowth._results.results import FitResults
 from skgrowth.inference import ThreeStep
 from skgrowth.plots._disclosure import too_few
 from skgrowth.report._model_tables import estimates
@@ -18,15 +20,21 @@ class Later(NamedTuple):
     tables: dict[str, tuple[str, pd.DataFrame | str]]  # by key: a caption, and the table or why it is withheld
 
 
-def read_analyses(analyses: Any, n_classes: int, fewest: int) -> list[Later]:
+def read_analyses(analyses: Any, fit: FitResults, fewest: int) -> list[Later]:
+    classes, shares = fit.classes(), fit.solution.shares
     analyses = {} if analyses is None else analyses
     if not (isinstance(analyses, Mapping) and all(isinstance(each, ThreeStep) for each in analyses.values())):
         raise TypeError("analyses must be a dict from a title to the result of an analysis such as distal_outcome.")
     found = []
     for at, (title, result) in enumerate(analyses.items()):
-        if len(result.class_sizes) != n_classes:
+        if len(result.class_sizes) != len(classes):
             raise ValueError(
-                f"The analysis '{title}' has {len(result.class_sizes)} classes, and the model {n_classes}."
+                f"The analysis '{title}' has {len(result.class_sizes)} classes, and the model {len(classes)}."
+            )
+        if list(result.class_sizes.index) != list(classes) or not np.allclose(result.class_shares, shares, atol=1e-6):
+            raise ValueError(
+                f"The analysis '{title}' is of another fit, or its classes have other names or another order. Run it "
+                "on the model that is reported."
             )
         tables: dict[str, tuple[str, pd.DataFrame | str]] = {
             f"analysis-{at}-{part}": each for part, each in enumerate(_tables(result))

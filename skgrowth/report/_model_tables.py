@@ -1,7 +1,9 @@
 """The tables that compare the models, and those that describe the chosen one."""
 
+import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +13,12 @@ from skgrowth import inference
 from skgrowth._estimators.growth_curve import LatentGrowthCurve
 from skgrowth._optimize.runs import FAILED, PROPER, SCREENED_OUT
 from skgrowth._results.criteria import CRITERIA
+from skgrowth._results.naming import class_title
 from skgrowth._results.results import FitResults, Fitted
-from skgrowth._results.tables import p_text
+from skgrowth._results.tables import has_names, p_text
 from skgrowth._utils.typing import Booleans, Floats, Table
 from skgrowth.model_selection import ClassEnumerator, compare_models
-from skgrowth.model_selection._comparison import class_courses
+from skgrowth.model_selection._comparison import class_columns, class_courses
 from skgrowth.plots._curves import outside_follow_up
 from skgrowth.plots._disclosure import Disclosure
 from skgrowth.plots._starts import reached_best
@@ -32,6 +35,7 @@ def estimates(table: pd.DataFrame, alpha: float, title: str = "estimate") -> pd.
     if "status" in table:
         table["status"] = table["status"].replace("free", "")
     columns: dict[str, Any] = {
+        "of_class": ("class", ""),
         "estimate": (title, number),
         "odds_ratio": ("odds ratio", number),
         "rate_ratio": ("rate ratio", number),
@@ -49,6 +53,8 @@ def parameters(disclosure: Disclosure, errors: str | inference.Errors, alpha: fl
     """Variances get no p-value, since Wald's test does not hold on a boundary."""
     table = disclosure.fit.parameters(errors, alpha)
     table = without_rows(table, table.index.isin(disclosure.parameters))
+    if has_names(table):
+        table["of_class"] = table["class"]
     return estimates(table.assign(p_value=table["p_value"].mask(table.index.str.startswith("var("))), alpha)
 
 
@@ -91,14 +97,7 @@ def courses(disclosure: Disclosure, outcome: str) -> list[str]:
 
 def _shares_and_courses(disclosure: Disclosure) -> dict[str, str]:
     """For each of the model's classes, its share and its course in every outcome."""
-    fit = disclosure.fit
-    texts = []
-    for process in fit.model.repeated:
-        prefix = f"{process.name} " if len(fit.model.repeated) > 1 else ""
-        own = courses(disclosure, process.name)
-        texts.append([prefix + own[k] for k in fit.parameterization.specification.class_of(process.name)])
-    rows = zip(fit.solution.sample_shares, *texts, strict=True)
-    return {f"class_{k}": f"{share:.0%}: {'; '.join(each)}" for k, (share, *each) in enumerate(rows)}
+    return class_columns(disclosure.fit, partial(courses, disclosure))
 
 
 def n_reached_best(fit: FitResults) -> int:
@@ -139,7 +138,8 @@ def search(enumeration: ClassEnumerator) -> pd.DataFrame:
 
 
 def classes(fit: FitResults, X: Table) -> pd.DataFrame:
-    posteriors = inference.classification_table(fit, X).add_prefix("in class ")
+    posteriors = inference.classification_table(fit, X).set_axis(fit.classes())
+    posteriors.columns = [f"in {class_title(label)}" for label in fit.classes()]
     columns = {
         "estimated_share": ("estimated share", ".1%"),
         "assigned_share": ("assigned share", ".1%"),
@@ -169,7 +169,7 @@ def _class_means(analysis: Analysis, outcome: str) -> pd.DataFrame:
     times = _round_times(visits) if len(visits) > len(process.labels) else None
     curves = inference.class_curves(analysis.fit, times, outcome=outcome, errors=analysis.errors, alpha=analysis.alpha)
     curves["status"] = np.where(curves["extrapolated"], OUTSIDE, "")
-    hidden = analysis.disclosure.hidden(outcome, curves.loc[0].index.to_numpy())
+    hidden = analysis.disclosure.hidden(outcome, curves.loc[curves.index[0][0]].index.to_numpy())
     return without_rows(curves, hidden.ravel())
 
 
@@ -196,20 +196,28 @@ def _effect_sizes(analysis: Analysis, outcome: str) -> pd.DataFrame:
     # Where the change behind an effect size starts and ends.
     times = np.clip([np.nanmin(process.wave_times), np.nanmax(process.wave_times)], *process.time_range)
     ends = inference.class_curves(analysis.fit, times, outcome=outcome, errors=analysis.errors)
-    table["status"] = np.where(ends["extrapolated"].groupby(level="class").any(), f"reaches {OUTSIDE}", "")
+    table["status"] = np.where(ends["extrapolated"].to_numpy().reshape(-1, 2).any(axis=1), f"reaches {OUTSIDE}", "")
     return without_rows(table, analysis.disclosure.hidden(outcome, times).any(axis=1))
 
 
 def odds_ratios(analysis: Analysis) -> pd.DataFrame:
     table = inference.odds_ratios(analysis.fit, errors=analysis.errors, alpha=analysis.alpha).drop(columns="std_error")
     small = analysis.disclosure.small_classes()
-    return estimates(without_classes(table, small | small[-1]), analysis.alpha)  # the last class is the reference
+    return estimates(
+        without_classes(table, small | small[-1], analysis.fit), analysis.alpha
+    )  # the last is the reference
 
 
 def hazard_ratios(analysis: Analysis) -> pd.DataFrame:
     table = inference.hazard_ratios(analysis.fit, errors=analysis.errors, alpha=analysis.alpha)
     rows = [not analysis.disclosure.parameters.isdisjoint([name, *name.split(" against ")]) for name in table.index]
+    table = table.rename(partial(_with_class_names, analysis.fit.classes()))
     return estimates(without_rows(table.drop(columns="std_error"), rows), analysis.alpha)
+
+
+def _with_class_names(classes: pd.Index, label: str) -> str:
+    """'hazard[0] against hazard[1]', with the classes' names in the brackets."""
+    return re.sub(r"\[(\d+)\](?= against |$)", lambda match: f"[{classes[int(match[1])]}]", label)
 
 
 def survival(analysis: Analysis) -> pd.DataFrame:
@@ -217,15 +225,18 @@ def survival(analysis: Analysis) -> pd.DataFrame:
     curves = inference.survival_curves(
         analysis.fit, _round_times(grid)[1:], errors=analysis.errors, alpha=analysis.alpha
     )
-    curves = without_classes(curves, analysis.disclosure.small_classes())
+    curves = curves.set_axis(curves.index.set_levels(analysis.fit.classes(), level="class"))
+    curves = without_classes(curves, analysis.disclosure.small_classes(), analysis.fit)
     return estimates(curves.rename("{:.10g}".format, level="time"), analysis.alpha, "survival")
 
 
 def explained_variance(analysis: Analysis) -> pd.DataFrame:
     table = inference.explained_variance(analysis.fit, analysis.X)
     thin = table.index.isin(np.array(analysis.fit.model.roles.outcome)[analysis.disclosure.thin_waves()])
-    small = table.columns.isin([f"class_{k}" for k in np.flatnonzero(analysis.disclosure.small_classes())])
-    return by_class(without_cells(table, thin[:, None] | small), "z.3f")
+    small = table.columns.isin(
+        [f"class_{label}" for label in analysis.fit.classes()[analysis.disclosure.small_classes()]]
+    )
+    return by_class(without_cells(table, thin[:, None] | small), "z.3f", analysis.fit.classes())
 
 
 def fit_indices(model: LatentGrowthCurve) -> pd.DataFrame | str:
@@ -248,4 +259,6 @@ def mediation(analysis: Analysis) -> pd.DataFrame | None:
             tables.append(inference.mediation(analysis.fit, predictor, errors=analysis.errors, alpha=analysis.alpha))
     if not tables:
         return None
-    return estimates(without_classes(pd.concat(tables), analysis.disclosure.small_classes()), analysis.alpha)
+    return estimates(
+        without_classes(pd.concat(tables), analysis.disclosure.small_classes(), analysis.fit), analysis.alpha
+    )

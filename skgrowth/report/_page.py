@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from skgrowth._results.naming import mention
 from skgrowth._utils.wording import counted, listed
 
 _NUMBERS = r"(?:[-<+\d.,%e∞ *]|to|withheld)*"
@@ -18,7 +19,7 @@ def render(**context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "listed": listed, "numeric": _numeric}
+    environment.filters |= {"counted": counted, "listed": listed, "mention": mention, "numeric": _numeric}
     numbers: dict[str, dict[str, int]] = {"Table": {}, "Figure": {}}
 
     def label(kind: str, name: str) -> str:

@@ -7,9 +7,11 @@ from importlib.metadata import version
 from numbers import Integral
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import PredefinedSplit
 
+from skgrowth._results.results import results_of
 from skgrowth._utils.code import OMITTED, as_code
 from skgrowth._utils.options import is_list
 
@@ -18,6 +20,19 @@ _PACKAGES = ("skgrowth", "scikit-learn", "numpy", "scipy", "pandas", "matplotlib
 
 def versions() -> dict[str, str]:
     return {**{name: version(name) for name in _PACKAGES}, "Python": platform.python_version()}
+
+
+def calls(model: Any) -> tuple[str, str]:
+    """The call that makes the estimator; and those that follow its fit, to choose and to name the classes."""
+    later = [f".choose({model.n_components_}, {model.reason_!r})"] if getattr(model, "reason_", None) else []
+    for key, (names, order) in results_of(model).naming.items():
+        back, outcome = np.argsort(order).tolist(), key or None
+        model = model.name_classes(order=back, outcome=outcome)  # which also restores any constraints' numbers
+        arguments = [as_code([names[k] for k in back])] if names else []
+        arguments += [f"order={list(order)}"] if list(order) != sorted(order) else []
+        arguments += [f"outcome={outcome!r}"] if outcome else []
+        later.append(f".name_classes({', '.join(arguments)})")
+    return source(model), "".join(later)
 
 
 def source(estimator: BaseEstimator, indent: str = "") -> str:

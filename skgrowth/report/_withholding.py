@@ -32,9 +32,9 @@ def without_rows(table: pd.DataFrame, rows: ArrayLike) -> pd.DataFrame:
     return table
 
 
-def without_classes(table: pd.DataFrame, small: Booleans) -> pd.DataFrame:
+def without_classes(table: pd.DataFrame, small: Booleans, fit: FitResults) -> pd.DataFrame:
     """`without_rows`, for a table with a ``class`` in its index."""
-    return without_rows(table, table.index.isin(np.flatnonzero(small), level="class"))
+    return without_rows(table, table.index.get_level_values("class").isin(fit.classes()[small]))
 
 
 def without_cells(table: pd.DataFrame, cells: Booleans) -> pd.DataFrame:

@@ -105,14 +105,14 @@ def write_report(
     fit = results_of(enumeration)
     if isinstance(enumeration, FitResults):
         raise TypeError("A report refits the model with one class, so pass the estimator and not its fit_results_.")
-    source = _provenance.source(enumeration)
+    source, afterwards = _provenance.calls(enumeration)
     search = enumeration if isinstance(enumeration, SpecificationSearch) else None
     if not isinstance(enumeration, ClassEnumerator):
         enumeration = enumeration_of_one(chosen_estimator(enumeration))
     selector = search or enumeration
     name = type(enumeration.best_estimator_).__name__
     own_answers = _grolts.read_answers(answers)
-    later = read_analyses(analyses, fit.n_classes, fewest)
+    later = read_analyses(analyses, fit, fewest)
     if not isinstance(alternatives, Mapping | None):
         raise TypeError(
             f"alternatives must be a dict from a name to a fitted model, not {type(alternatives).__name__}."
@@ -180,6 +180,7 @@ def write_report(
             n_reached_best=_model_tables.n_reached_best(fit),
             versions=_provenance.versions(),
             source=source,
+            afterwards=afterwards,
             items=_grolts.ITEMS,
             answers=own_answers,
         )
