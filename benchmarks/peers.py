@@ -47,10 +47,11 @@ def flexmix(long: pd.DataFrame, n_classes: int, degree: int, poisson: bool = Fal
     )
 
 
-def lcmm(long: pd.DataFrame, n_classes: int, joint: bool = False) -> tuple[float, float]:
+def lcmm(long: pd.DataFrame, n_classes: int, survival: str = "") -> tuple[float, float]:
+    """With a formula for `survival`, a joint model."""
     model, function = "y ~ time, random = ~ time, subject = 'id', data = d, verbose = FALSE", "hlme"
-    if joint:
-        model, function = f"{model}, survival = Surv(followup, died) ~ age, hazard = 'Weibull'", "Jointlcmm"
+    if survival:
+        model, function = f"{model}, survival = {survival}, hazard = 'Weibull'", "Jointlcmm"
     return in_r(
         "lcmm",
         long,

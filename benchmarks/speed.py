@@ -2,8 +2,9 @@
 
     python benchmarks/speed.py [part ...] [--autotraj FOLDER] [--lsay CSV] [--toronto CSV] [--cambridge CSV]
 
-The parts are flexmix, lcmm, autotraj, lme4, glmm, lavaan, unstructured, pass, parallel, lsay and errors.
-flexmix, lcmm, lme4 and lavaan need R with those packages, and glmm the PyPI package. Run it on an idle machine.
+The parts are flexmix, lcmm, causes, autotraj, lme4, glmm, lavaan, unstructured, pass, parallel, lsay and errors.
+flexmix, lcmm, lme4 and lavaan need R with those packages, causes needs lcmm, and glmm the PyPI package.
+Run it on an idle machine.
 """
 
 import os
@@ -74,7 +75,21 @@ def against_lcmm(_: argparse.Namespace) -> None:
     for name, long in {"wages": cohorts.wages(), "bilirubin": cohorts.bilirubin()}.items():
         versus(f"{name}, LGMM with 3 classes: lcmm", peers.lcmm(long, 3), sg.LGMMClassifier, long, 3)
     long, event = cohorts.bilirubin_and_death(), {"event": ("followup", "died"), "event_covariates": ["age"]}
-    versus("bilirubin and death, 2 classes: lcmm", peers.lcmm(long, 2, joint=True), sg.LGMMClassifier, long, 2, **event)
+    peer = peers.lcmm(long, 2, "Surv(followup, died) ~ age")
+    versus("bilirubin and death, 2 classes: lcmm", peer, sg.LGMMClassifier, long, 2, **event)
+
+
+def against_lcmm_with_causes(_: argparse.Namespace) -> None:
+    visits = sg.datasets.load_bilirubin(long=True)
+    long = visits[["id", "followed"]].assign(
+        time=visits["year"],
+        y=np.log(visits["bilirubin"]),
+        died=(visits["status"] == "died") * 1,
+        transplanted=(visits["status"] == "transplanted") * 1,
+    )
+    peer = peers.lcmm(long.assign(cause=long["died"] + 2 * long["transplanted"]), 2, "Surv(followed, cause) ~ 1")
+    event = "followed", {"death": "died", "transplant": "transplanted"}
+    versus("bilirubin, death and transplant, 2 classes: lcmm", peer, sg.LGMMClassifier, long, 2, event=event)
 
 
 def against_autotraj(options: argparse.Namespace) -> None:
@@ -200,6 +215,7 @@ def errors(options: argparse.Namespace) -> None:
 PARTS = {
     "flexmix": against_flexmix,
     "lcmm": against_lcmm,
+    "causes": against_lcmm_with_causes,
     "autotraj": against_autotraj,
     "lme4": against_lme4,
     "glmm": against_glmm,

@@ -1,5 +1,6 @@
 """How far conclusions rest on dropout being at random."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from skgrowth._optimize.alignment import matched
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._utils.typing import Table
 from skgrowth.inference._classes import renumbered
+
+_OF_DROPOUT = re.compile(r"dropout($|_effects|_waves|[~@\[{])")  # and not an outcome or a cause that is so called
 
 
 def dropout_sensitivity(model: TrajectoryMixture, X: Table, *, errors: str = "robust") -> pd.DataFrame:
@@ -71,9 +74,9 @@ def _without_dropout(settings: dict[str, Any]) -> dict[str, Any]:
     changes: dict[str, Any] = {"dropout": False}
     for option in ("class_specific", "group_specific"):
         if settings.get(option):
-            changes[option] = [name for name in np.atleast_1d(settings[option]) if "dropout" not in name]
+            changes[option] = [name for name in np.atleast_1d(settings[option]) if not _OF_DROPOUT.match(name)]
     if settings.get("fixed"):
-        changes["fixed"] = {name: value for name, value in settings["fixed"].items() if "dropout" not in name}
+        changes["fixed"] = {name: value for name, value in settings["fixed"].items() if not _OF_DROPOUT.match(name)}
     return changes
 
 

@@ -18,7 +18,9 @@ from skgrowth._utils.wording import counted
 from skgrowth.inference._survival import event_of, event_risk
 
 
-def risk_accuracy(model: Fitted, X: Table, horizon: float, *, at: float, sample_weight: Any = None) -> pd.Series:
+def risk_accuracy(
+    model: Fitted, X: Table, horizon: float, *, at: float, cause: str | None = None, sample_weight: Any = None
+) -> pd.Series:
     """The time-dependent AUC and Brier score of `event_risk`, among the subjects at risk at a landmark.
 
     Those who have the event by the horizon are compared with those who reach it free of the event. Each is weighted by
@@ -33,6 +35,9 @@ def risk_accuracy(model: Fitted, X: Table, horizon: float, *, at: float, sample_
         How far beyond the landmark to look.
     at : float
         The landmark. Later visits are ignored.
+    cause : str, optional
+        One of several competing causes. Those who have it by the horizon are compared with all the others, including
+        those who have another cause first. By default any cause counts as the event.
     sample_weight : array of shape (n_subjects,), optional
 
     Returns
@@ -56,18 +61,20 @@ def risk_accuracy(model: Fitted, X: Table, horizon: float, *, at: float, sample_
     """
     fit = results_of(model, X)
     check_scalar(at, "at", Real, min_val=0)
-    risk = event_risk(fit, X, horizon, at=at, errors=None)["estimate"].to_numpy()
-    time, status, entry = fit.read(X)[1].endpoints[event_of(fit).name][:, :3].T
-    weights, end = read_weights(sample_weight, None, X, len(time)), at + horizon
-    rows = (time > at) & (entry <= at) & (weights > 0)
-    risk, time, had_event, weights = risk[rows], time[rows], status[rows] == 1, weights[rows]
-    case = had_event & (time <= end)
+    risk = event_risk(fit, X, horizon, at=at, cause=cause, errors=None)["estimate"].to_numpy()
+    event = event_of(fit)
+    follow_up, number = event.follow_up(fit.read(X)[1].endpoints), event.cause_number(cause)
+    weights, end = read_weights(sample_weight, None, X, len(risk)), at + horizon
+    rows = (follow_up.time > at) & (follow_up.entry <= at) & (weights > 0)
+    risk, follow_up, weights = risk[rows], follow_up.take(rows), weights[rows]
+    time, had_event = follow_up.time, follow_up.had_event
+    case = (had_event if number is None else follow_up.statuses[:, number] == 1) & (time <= end)
     if not (time >= end).any() and not (len(time) and had_event[time == time.max()].all()):
         raise ValueError(
             f"Of the {counted(len(time), 'subject')} at risk at {at:g}, none was followed until {end:g}. Choose an "
             "earlier landmark or a shorter horizon."
         )
-    known = weights * (case | (time >= end)) / _still_followed(time, had_event, weights, np.minimum(time, end))
+    known = weights * (had_event | (time >= end)) / _still_followed(time, had_event, weights, np.minimum(time, end))
     observed = np.average(case, weights=known)
     figures = {
         "auc": roc_auc_score(case, risk, sample_weight=known) if 0 < observed < 1 else np.nan,
@@ -93,15 +100,18 @@ class _RiskScorer:
     metric: str
     horizon: float
     at: float
+    cause: str | None
 
     def __call__(self, estimator: Any, X: Table, y: Any = None, sample_weight: Any = None) -> float:
         if isinstance(estimator, Pipeline):
             X, estimator = estimator[:-1].transform(X) if len(estimator) > 1 else X, estimator[-1]
-        figures = risk_accuracy(estimator, X, self.horizon, at=self.at, sample_weight=sample_weight)
+        figures = risk_accuracy(estimator, X, self.horizon, at=self.at, cause=self.cause, sample_weight=sample_weight)
         return float(figures["auc"] if self.metric == "auc" else -figures["brier"])
 
 
-def risk_scorer(metric: Literal["auc", "neg_brier"], horizon: float, *, at: float) -> _RiskScorer:
+def risk_scorer(
+    metric: Literal["auc", "neg_brier"], horizon: float, *, at: float, cause: str | None = None
+) -> _RiskScorer:
     """A figure of `risk_accuracy` for scikit-learn's ``scoring=``. It needs no y, as X holds the event.
 
     Parameters
@@ -110,10 +120,12 @@ def risk_scorer(metric: Literal["auc", "neg_brier"], horizon: float, *, at: floa
         The Brier score is negated, so that higher is better.
     horizon, at : float
         As in `risk_accuracy`.
+    cause : str, optional
+        Likewise.
 
     Returns
     -------
     callable
     """
     one_of("auc", "neg_brier").check("metric", metric)
-    return _RiskScorer(metric, horizon, at)
+    return _RiskScorer(metric, horizon, at, cause)

@@ -1,4 +1,4 @@
-"""The event of a joint model: survival by class, hazard ratios, and subjects' risks."""
+"""The event of a joint model: survival and cumulative incidence by class, hazard ratios, and subjects' risks."""
 
 from collections.abc import Mapping
 from numbers import Real
@@ -7,17 +7,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
-from sklearn.utils import check_scalar
+from sklearn.utils import check_scalar, gen_batches
 
 from skgrowth._data.convert import subject_terms
+from skgrowth._data.panel import Panel
 from skgrowth._model.components.event import EVENT_EFFECTS, Event
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.profiles import coded_profile
+from skgrowth._model.prognosis import Prognosis
 from skgrowth._optimize.curvature import PROBABILITY, Errors
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._effects import as_ratios
 from skgrowth.inference._variables import only, variables
+
+SUBJECTS_AT_ONCE = 2048
 
 
 def event_of(model: Fitted) -> Event:
@@ -32,17 +36,22 @@ def survival_curves(
     model: Fitted,
     times: Any = None,
     *,
+    incidence_of: str | None = None,
     profile: Mapping[str, Any] | None = None,
     errors: str | Errors = "robust",
     alpha: float = 0.05,
 ) -> pd.DataFrame:
     """Each class's chance of being free of the event, with a pointwise confidence band on the log-log scale.
 
+    With competing causes that is the chance of being free of them all. Name one for its cumulative incidence instead.
+
     Parameters
     ----------
     model : fitted estimator or FitResults
     times : array of shape (n_times,), optional
         By default 11 points from 0 to the end of follow-up.
+    incidence_of : str, optional
+        One of the causes. The curves are then the chances of having had it by each time, before any other cause.
     profile : dict, optional
         Values of the event's covariates or of the group. The others are at their means.
     errors : {"robust", "observed"} or Errors, default="robust"
@@ -77,25 +86,38 @@ def survival_curves(
         [(event.endpoint.covariates, event.covariates.centre[None])],
     )
 
-    def cumulative_hazard(internal: Floats) -> Floats:
-        auxiliaries = fit.model.layout.by_group(internal)[..., event.slots]
-        by_group = event.cumulative_hazard(auxiliaries, covariates, grid[None])
-        return np.maximum(-logsumexp(-by_group, axis=1, b=np.reshape(groups, (-1, 1))), 0).ravel()
+    cause, shares = event.cause_number(incidence_of, "incidence_of"), np.reshape(groups, (-1, 1))
 
-    hazards = fit.errors(errors).table(cumulative_hazard, alpha, (0.0, np.inf))
-    estimate, lower, upper = np.exp(-hazards[["estimate", "upper", "lower"]].to_numpy().T)
+    def minus_log_free(internal: Floats) -> Floats:
+        """Of the chance of not having had the event, or the cause."""
+        prognosis = Prognosis(event, fit.model.layout.by_group(internal)[:, :, None], covariates)
+        if cause is None:
+            return np.maximum(-logsumexp(prognosis.log_survival(grid), axis=1, b=shares), 0).ravel()
+        incidence = (shares * prognosis.risk(0 * grid, grid, cause)).sum(axis=1)
+        return -np.log1p(-np.minimum(incidence, 1 - 1e-15)).ravel()
+
+    table = fit.errors(errors).table(minus_log_free, alpha, (0.0, np.inf))
+    free = np.exp(-table["estimate"].to_numpy())
+    if cause is None:
+        estimate, lower, upper = np.exp(-table[["estimate", "upper", "lower"]].to_numpy().T)
+    else:
+        estimate, lower, upper = -np.expm1(-table[["estimate", "lower", "upper"]].to_numpy().T)
+        lower = np.minimum(lower, estimate)  # which is exactly 0 at time 0
     columns = {
         "estimate": estimate,
-        "std_error": estimate * hazards["std_error"].to_numpy(),
+        "std_error": free * table["std_error"].to_numpy(),
         "lower": lower,
         "upper": upper,
         "extrapolated": np.tile(grid > event.last_time, fit.n_classes),
     }
-    return pd.DataFrame(columns, pd.MultiIndex.from_product([range(fit.n_classes), grid], names=["class", "time"]))
+    index = pd.MultiIndex.from_product([range(fit.n_classes), grid], names=["class", "time"])
+    return pd.DataFrame(columns, index.set_levels(fit.classes(), level="class"))
 
 
 def hazard_ratios(model: Fitted, *, errors: str | Errors = "robust", alpha: float = 0.05) -> pd.DataFrame:
     """The ratio of hazards per unit of each event covariate and, with proportional hazards, against the last class.
+
+    With competing causes each has its own, which compares the rates of that cause among those still free of all.
 
     Returns
     -------
@@ -112,8 +134,8 @@ def hazard_ratios(model: Fitted, *, errors: str | Errors = "robust", alpha: floa
     parameterization, event = fit.parameterization, event_of(fit)
     unit = dict(zip(parameterization.parameters, np.eye(len(parameterization.parameters)), strict=True))
     contrasts = {p.label: unit[p] for p in parameterization.of_kind(EVENT_EFFECTS)}
-    if event.proportional:
-        levels = [p for p in unit if p.name == "hazard" and p.own]
+    for hazard in event.hazards if event.proportional else ():
+        levels = [p for p in unit if p.name == f"{hazard.prefix}hazard" and p.own]
         last = {p.level: p for p in levels}  # in each group
         pairs = [(p, last[p.level]) for p in levels if p is not last[p.level]]
         contrasts |= {f"{p.label} against {other.label}": unit[p] - unit[other] for p, other in pairs}
@@ -130,6 +152,7 @@ def event_risk(
     horizon: float,
     *,
     at: Any = None,
+    cause: str | None = None,
     errors: str | Errors | None = "robust",
     alpha: float = 0.05,
 ) -> pd.DataFrame:
@@ -146,6 +169,9 @@ def event_risk(
     at : float, column name or array of shape (n_subjects,), optional
         The present: the subject is known to be free of the event until then, and later visits are ignored. By default
         each subject's last visit.
+    cause : str, optional
+        One of several competing causes, for the chance that it comes within the horizon and before any other. By
+        default the chance of any of them, which is the sum of theirs.
     errors : {"robust", "observed"}, Errors or None, default="robust"
         None gives the estimates alone.
     alpha : float, default=0.05
@@ -167,6 +193,7 @@ def event_risk(
     """
     fit = results_of(model, X)
     event = event_of(fit)
+    number = event.cause_number(cause)
     check_scalar(horizon, "horizon", Real, min_val=0, max_val=np.inf, include_boundaries="neither")
     frame, panel = fit.history(X)
     visits = panel.visits
@@ -181,13 +208,12 @@ def event_risk(
     if not (now >= 0).all():
         raise ValueError(f"at must be a time from 0 on for every subject, but holds {now[~(now >= 0)][0]:g}.")
     panel = panel.with_outcomes(np.where(times <= now[visits.subject], visits.y, np.nan))
-    covariates, ends = subject_terms(frame, event.endpoint.covariates), np.column_stack([now, now + horizon])
+    covariates = subject_terms(frame, event.endpoint.covariates)
+    batches = [(panel.take(rows), covariates[rows], now[rows]) for rows in gen_batches(len(panel), SUBJECTS_AT_ONCE)]
 
     def risks(internal: Floats) -> Floats:
         mixture = FittedMixture(fit.parameterization, internal)
-        before, after = event.cumulative_hazard(mixture.cells(panel)[..., event.slots], covariates, ends).T
-        weights = softmax(np.log(np.maximum(mixture.evaluate(panel)[1], 1e-300)) - before, axis=1)
-        return -(weights * np.expm1(before - after)).sum(axis=1)
+        return np.concatenate([_risks(mixture, event, *batch, horizon, number) for batch in batches])
 
     if errors is None:
         table = pd.DataFrame({"estimate": risks(fit.mixture.internal)})
@@ -195,3 +221,19 @@ def event_risk(
         table = fit.errors(errors).table(risks, alpha, PROBABILITY).drop(columns="p_value")
     table.insert(0, "at", now)
     return table.set_axis(frame.index)
+
+
+def _risks(
+    mixture: FittedMixture,
+    event: Event,
+    history: Panel,
+    covariates: Floats,
+    now: Floats,
+    horizon: float,
+    cause: int | None,
+) -> Floats:
+    """The classes' risks, weighted by their chances given the visits and no event so far."""
+    prognosis = Prognosis(event, mixture.cells(history), covariates)
+    log_posteriors = np.log(np.maximum(mixture.evaluate(history)[1].T, 1e-300))
+    weights = softmax(log_posteriors + prognosis.log_survival(now), axis=0)
+    return (weights * prognosis.risk(now, now + horizon, cause)).sum(axis=0)

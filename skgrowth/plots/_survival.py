@@ -1,4 +1,4 @@
-"""Survival by class, from a joint model."""
+"""Survival or cumulative incidence by class, from a joint model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skgrowth import inference
-from skgrowth._model.components.event import Event, kaplan_meier
+from skgrowth._model.components.event import aalen_johansen
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._survival import event_of
@@ -18,9 +18,11 @@ from skgrowth.plots._style import (
     Display,
     band_key,
     class_label,
+    classes_of,
     colour,
     key,
     legend_beside,
+    legend_label,
     literal,
     profile_title,
 )
@@ -30,21 +32,24 @@ from skgrowth.plots._style import (
 class SurvivalDisplay(Display):
     """Each class's survival curve, with a pointwise band and Kaplan and Meier's estimate.
 
+    With competing causes, each has a panel with its cumulative incidence, and Aalen and Johansen's estimate.
+
     Create the display with `from_estimator`.
 
     Parameters
     ----------
     curves : DataFrame
-        As from ``inference.survival_curves``.
+        As from ``inference.survival_curves``. For cumulative incidence, its index begins with the ``cause``.
     shares : ndarray of shape (n_classes,)
     observed : DataFrame, optional
-        ``class``, ``time`` and ``survival``.
+        ``class`` (by number), ``time`` and ``survival``; or those two with ``cause`` and ``incidence``.
     alpha : float, default=0.05
     xlabel, title : str
 
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
+        With competing causes, `ax_` is an array with an Axes for each.
     lines_ : list of Line2D
 
     See Also
@@ -56,6 +61,9 @@ class SurvivalDisplay(Display):
     ----------
     Kaplan, E. L. and Meier, P. (1958). Nonparametric estimation from incomplete observations. Journal of the American
     Statistical Association, 53, 457-481.
+
+    Aalen, O. O. and Johansen, S. (1978). An empirical transition matrix for non-homogeneous Markov chains based on
+    censored observations. Scandinavian Journal of Statistics, 5, 141-150.
     """
 
     curves: pd.DataFrame
@@ -83,21 +91,23 @@ class SurvivalDisplay(Display):
         ----------
         estimator : fitted estimator
         X : DataFrame or array of shape (n_subjects, n_columns), optional
-            Adds Kaplan-Meier curves, with subjects weighted by their posteriors. They are not adjusted for covariates.
+            Adds Kaplan-Meier or Aalen-Johansen curves, with subjects weighted by their posteriors. They are not
+            adjusted for covariates.
         profile : dict, optional
             Values of the event's covariates. The others are at their means.
         errors : {"robust", "observed"} or Errors, default="robust"
         alpha : float, default=0.05
         xlabel : str, optional
         ax : matplotlib Axes, optional
+            With competing causes, one for each.
         """
         fit = results_of(estimator, X)
         event = event_of(fit)
         times = np.union1d(np.linspace(0, event.last_time, 101), () if event.cuts is None else event.cuts)
         return cls(
-            curves=inference.survival_curves(fit, times, profile=profile, errors=errors, alpha=alpha),
+            curves=event_curves(fit, times, profile=profile, errors=errors, alpha=alpha),
             shares=fit.solution.sample_shares,
-            observed=None if X is None else _kaplan_meier_curves(fit, X),
+            observed=None if X is None else _observed_curves(fit, X),
             alpha=alpha,
             xlabel=event.endpoint.labels[0] if xlabel is None else xlabel,
             title=profile_title(profile),
@@ -105,30 +115,63 @@ class SurvivalDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""
+        if "cause" in self.curves.index.names:
+            return self._plot_causes(ax)
         ax = self._one_axes(ax)
-        keys = [band_key(self.alpha)]
-        self.lines_ = [draw_curve(ax, self.curves, k, label=class_label(k, each)) for k, each in enumerate(self.shares)]
-        if self.observed is not None:
-            keys.insert(0, key("Kaplan-Meier", color=GREY, linewidth=0.7))
-            for k, steps in self.observed.groupby("class"):
-                ax.step(steps["time"], steps["survival"], where="post", color=colour(k), linewidth=0.7)
+        self.lines_ = self._draw(ax, self.curves, self.observed, "survival")
         ax.set(xlabel=literal(self.xlabel), ylabel="share free of the event", ylim=(0, 1.02))
         ax.set_title(literal(self.title), loc="left", fontsize="medium")
-        legend_beside(ax, [*self.lines_, *keys])
+        legend_beside(ax, [*self.lines_, *self._keys("Kaplan-Meier")])
         return self
 
+    def _plot_causes(self, ax: Any) -> Self:
+        causes = self.curves.index.unique("cause")
+        titles = [f"{cause}, at {self.title}" if self.title else cause for cause in causes]
+        self._panels(ax, titles, self.xlabel, "cumulative incidence", height=2.8)
+        self.lines_ = []
+        for each, cause in zip(self.ax_, causes, strict=True):
+            observed = None if self.observed is None else self.observed[self.observed["cause"] == cause]
+            self.lines_ += self._draw(each, self.curves.loc[cause], observed, "incidence")
+            each.set_ylim(0, 1.02)
+        legend_beside(self.ax_, [*self.lines_[: len(self.shares)], *self._keys("Aalen-Johansen")])
+        return self
 
-def _kaplan_meier_curves(fit: FitResults, X: Table) -> pd.DataFrame:
+    def _draw(self, ax: Any, curves: pd.DataFrame, observed: pd.DataFrame | None, column: str) -> list[Any]:
+        labels = map(class_label, classes_of(curves), self.shares)
+        lines = [draw_curve(ax, curves, k, label=legend_label(label)) for k, label in enumerate(labels)]
+        for k, steps in () if observed is None else observed.groupby("class"):
+            ax.step(steps["time"], steps[column], where="post", color=colour(k), linewidth=0.7)
+        return lines
+
+    def _keys(self, estimator: str) -> list[Any]:
+        steps = [] if self.observed is None else [key(estimator, color=GREY, linewidth=0.7)]
+        return [*steps, band_key(self.alpha)]
+
+
+def event_curves(fit: FitResults, times: Floats, **options: Any) -> pd.DataFrame:
+    """`inference.survival_curves` or, if causes compete, each one's cumulative incidence."""
+    causes = event_of(fit).causes
+    if len(causes) < 2:
+        return inference.survival_curves(fit, times, **options)
+    tables = {cause: inference.survival_curves(fit, times, incidence_of=cause, **options) for cause in causes}
+    return pd.concat(tables, names=["cause"])
+
+
+def _observed_curves(fit: FitResults, X: Table) -> pd.DataFrame:
     """With subjects weighted by their posteriors, for as long as a class has half a subject at risk."""
-    panel = fit.subjects(X)[1]
-    panel = panel.take(panel.informative() & ~np.isnan(panel.endpoints[Event.name][:, 0]))
-    time, status, entry = panel.endpoints[Event.name][:, :3].T
-    latest_first = time.argsort()[::-1]
+    event, panel = event_of(fit), fit.subjects(X)[1]
+    panel = panel.take(panel.informative() & ~np.isnan(event.follow_up(panel.endpoints).time))
+    follow_up = event.follow_up(panel.endpoints)
+    latest_first = follow_up.time.argsort()[::-1]
     tables = []
     for k, weights in enumerate(fit.mixture.evaluate(panel)[1].T * panel.weights):
-        steps, survival = kaplan_meier(time, status, entry, weights)
-        end = np.r_[time[latest_first], 0][np.searchsorted(weights[latest_first].cumsum(), 0.5)]
+        steps, by_cause = aalen_johansen(follow_up, weights)
+        end = np.r_[follow_up.time[latest_first], 0][np.searchsorted(weights[latest_first].cumsum(), 0.5)]
         grid = np.linspace(0, end, 2000) if len(steps) > 2000 else np.r_[0, steps[steps < end], end]
-        values = np.r_[1, survival][np.searchsorted(steps, grid, side="right")]
-        tables.append(pd.DataFrame({"class": k, "time": grid, "survival": values}))
+        on_grid = np.pad(by_cause, ((0, 0), (1, 0)))[:, np.searchsorted(steps, grid, side="right")]
+        if len(on_grid) == 1:
+            tables.append(pd.DataFrame({"class": k, "time": grid, "survival": 1 - on_grid[0]}))
+            continue
+        for cause, values in zip(event.causes, on_grid, strict=True):
+            tables.append(pd.DataFrame({"cause": cause, "class": k, "time": grid, "incidence": values}))
     return pd.concat(tables, ignore_index=True)

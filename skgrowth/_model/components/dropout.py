@@ -16,6 +16,7 @@ from skgrowth._auxiliary import AuxiliaryParameter, ParameterKind, perturb_logit
 from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries
 from skgrowth._model.components.base import Component, Draw
+from skgrowth._model.components.event import Event, FollowUp
 from skgrowth._model.likelihood.terms import Encoded, Kernel, Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter
@@ -119,8 +120,10 @@ class Dropout(Component):
 
     def _after_event(self, endpoints: dict[str, Floats]) -> Booleans:
         """(subjects or 1, waves). Censoring does not count, as leaving often causes it."""
-        event = endpoints.get("event", np.zeros((1, 2)))
-        return (event[:, 1:2] == 1) & (event[:, :1] <= self.series.wave_times)
+        if Event.name not in endpoints:
+            return np.zeros((1, len(self.series.labels)), bool)
+        follow_up = FollowUp.of(endpoints[Event.name], self.model.roles.causes)
+        return follow_up.had_event[:, None] & (follow_up.time[:, None] <= self.series.wave_times)
 
     def prepare_sample(self, frame: pd.DataFrame, panel: Panel) -> pd.DataFrame:
         """Those who dropped out may stay in a simulation, so they keep their last exposure and covariates."""

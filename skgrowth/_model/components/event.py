@@ -1,13 +1,14 @@
 """A time to an event, whose hazard depends on the class: the joint latent class model of Lin et al. (2002).
 
 Its log-likelihood is that of Poisson counts: one for a Weibull hazard, or one for each interval of a piecewise constant
-hazard that a subject lived into.
+hazard that a subject lived into. Competing causes each have a hazard and such counts, in which the other causes stand
+as censoring (Proust-Lima, Dartigues and Jacqmin-Gadda, 2016).
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, ClassVar, Self
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -19,14 +20,16 @@ from skgrowth._data.roles import terms_of
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import number_block
 from skgrowth._model.components.base import Draw, EndpointComponent
+from skgrowth._model.hazards import Hazard
+from skgrowth._model.hazards import time_in_intervals as time_in_intervals
 from skgrowth._model.likelihood.terms import Encoded, Kernel, Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.scaling import Standardiser, centre_and_scale
 from skgrowth._model.specification import Specification
 from skgrowth._utils.options import COLUMNS, FLAG, number, one_of, one_or_more
-from skgrowth._utils.typing import Booleans, Floats
-from skgrowth._utils.wording import counted
+from skgrowth._utils.typing import Booleans, Floats, Integers
+from skgrowth._utils.wording import counted, listed, quoted
 from skgrowth.basis._base import quantiles
 from skgrowth.exceptions import DataWarning
 
@@ -36,11 +39,29 @@ HAZARD = ParameterKind("hazard", "baseline hazards", "equal hazards and dropout"
 EVENT_EFFECTS = ParameterKind("event_effects", "effects on the hazard", "equal hazards and dropout")
 
 
-class Event(EndpointComponent):
-    """Its values are the time, the status and the time of entry.
+class FollowUp(NamedTuple):
+    """Each subject's. The time and the statuses are NaN where the event is unknown."""
 
-    Its parameters are the log hazard, the covariates' effects, and the shape or the later intervals' log ratios.
-    """
+    time: Floats
+    statuses: Floats  # (subjects, causes): 1 for the one that ended it, if any
+    entry: Floats
+    covariates: Floats  # (subjects, terms)
+
+    @classmethod
+    def of(cls, values: Floats, causes: Sequence[str]) -> Self:
+        n_causes = len(causes) or 1
+        return cls(values[:, 0], values[:, 1 : 1 + n_causes], values[:, 1 + n_causes], values[:, 2 + n_causes :])
+
+    @property
+    def had_event(self) -> Booleans:
+        return (self.statuses == 1).any(axis=1)
+
+    def take(self, rows: Booleans | Integers) -> "FollowUp":
+        return FollowUp(*(each[rows] for each in self))
+
+
+class Event(EndpointComponent):
+    """Its values are the time, a status for each cause, and the time of entry. Its parameters are its `hazards`'."""
 
     name, rank, screened_as = "event", 50, ("time", None, "time")
     options: ClassVar = {
@@ -52,20 +73,38 @@ class Event(EndpointComponent):
 
     def __init__(self, model: Model, summaries: Summaries[Panel]) -> None:
         super().__init__(model, summaries)
+        self.causes = model.roles.causes
         learnt = summaries.learn("follow-up", self._describe_follow_up)
         self.covariates = Standardiser(*learnt["covariates"])
-        self.last_time, self.delayed, self.cuts = learnt["last time"], learnt["delayed entry"], learnt["cuts"]
-        self.reference = learnt["reference time"]  # a Weibull's `hazard` is the log cumulative hazard then
+        self.last_time, self.delayed = learnt["last time"], learnt["delayed entry"]
+        self.reference = learnt["reference time"]
         self.proportional = model.specification.options["proportional_hazards"]
-        auxiliaries = [AuxiliaryParameter("hazard", HAZARD, learnt["log rate"], by_class=True)]
+        self._baselines = summaries.learn("causes", self._describe_causes) if self.causes else [learnt]
+        self._by_cause = [list(self._parameters_of(each)) for each in self._baselines]
+        self.auxiliaries = [each for own in self._by_cause for each in own]
+        cuts = [each["cuts"] for each in self._baselines]
+        #: Those of all the causes; None for Weibull hazards.
+        self.cuts = None if cuts[0] is None else np.unique(np.concatenate(cuts))
+
+    def _parameters_of(self, baseline: dict[str, Any]) -> Iterator[AuxiliaryParameter]:
+        yield AuxiliaryParameter("hazard", HAZARD, baseline["log rate"], by_class=True)
         for at, (_, term) in enumerate(terms_of(self.endpoint.covariates)):
             scale, earlier = 1 / self.covariates.scale[at], (self.covariates.centre[at], *[0.0] * at)
-            auxiliaries.append(AuxiliaryParameter(f"hazard~{term}", EVENT_EFFECTS, scale=scale, earlier=earlier))
+            yield AuxiliaryParameter(f"hazard~{term}", EVENT_EFFECTS, scale=scale, earlier=earlier)
         of_baseline = partial(AuxiliaryParameter, kind=HAZARD, by_class=not self.proportional)
-        if self.cuts is None:
-            self.auxiliaries = [*auxiliaries, of_baseline("hazard_shape", start=1.0, bounds=POSITIVE)]
+        if baseline["cuts"] is None:
+            yield of_baseline("hazard_shape", start=1.0, bounds=POSITIVE)
         else:
-            self.auxiliaries = [*auxiliaries, *(of_baseline(f"hazard@{cut:.10g}") for cut in self.cuts)]
+            yield from (of_baseline(f"hazard@{cut:.10g}") for cut in baseline["cuts"])
+
+    @cached_property
+    def hazards(self) -> list[Hazard]:
+        """One for each cause. They need the model's layout."""
+        found, start = [], self.slots.start
+        for cause, baseline, own in zip(self.causes or [""], self._baselines, self._by_cause, strict=True):
+            found.append(Hazard(cause, slice(start, start + len(own)), baseline["cuts"], self.reference))
+            start += len(own)
+        return found
 
     @classmethod
     def of(cls, model: Model, summaries: Summaries[Panel]) -> Iterator[Self]:
@@ -79,53 +118,84 @@ class Event(EndpointComponent):
 
     @classmethod
     def read(cls, frame: pd.DataFrame, labels: Sequence[str], causes: Sequence[str] = ()) -> Floats:
-        if causes:
-            raise ValueError("event takes one status column.")
-        if len(labels) not in (2, 3):
+        n_causes = len(causes) or 1
+        if len(labels) - n_causes not in (1, 2):
             raise ValueError(
-                "event must name the columns (time, status) or, with delayed entry, (time, status, entry)."
+                "event must name the columns (time, status) or, with delayed entry, (time, status, entry). For "
+                "competing causes, the status is a dict from each one's name to its column."
             )
         values = number_block(frame, labels)
-        values = values if len(labels) == 3 else np.column_stack([values, 0 * values[:, 0]])
-        time, status, entry = values.T
-        known, remedy = ~np.isnan(time) | ~np.isnan(status), "Give a subject both a time and a status, or neither."
+        if len(labels) == 1 + n_causes:
+            values = np.column_stack([values, 0 * values[:, 0]])
+        time, statuses, entry, _ = FollowUp.of(values, causes)
+        known = ~np.isnan(values[:, :-1]).all(axis=1)
+        remedy = "Give a subject both a time and a status, or neither."
         for label, column in zip(labels, values.T, strict=False):
             refuse_gaps(frame, label, np.isnan(column) & known, "other data on the event", remedy)
-        faults = [
-            (1, "must be 1 for an event and 0 for censoring", (status != 0) & (status != 1)),
-            (0, "must be a positive time", time <= 0),
-            (
-                2,
-                f"must be a time of entry from 0 up to, but not including, '{labels[0]}'",
-                (entry < 0) | (entry >= time),
-            ),
-        ]
-        for at, need, bad in faults:
+
+        def refuse(at: int, bad: Booleans, need: str, remedy: str = "") -> None:
             rows = np.flatnonzero(bad & known)
             if len(rows):
                 raise ValueError(
-                    f"Column '{labels[at]}' {need}, but holds {values[rows[0], at]:.10g} at index "
-                    f"{frame.index[rows[0]]} ({counted(len(rows), 'such value')} in all)."
+                    f"Column '{labels[at]}' must be {need}, but holds {values[rows[0], at]:.10g} at index "
+                    f"{frame.index[rows[0]]} ({counted(len(rows), 'such value')} in all).{remedy}"
                 )
+
+        for at, status in enumerate(statuses.T, start=1):
+            remedy = " Give each competing cause a column of its own."
+            refuse(at, (status != 0) & (status != 1), "1 for an event and 0 for censoring", remedy)
+            remedy = " Follow-up ends at the first event, so keep that one alone."
+            refuse(at, statuses[:, :at].sum(axis=1) > 1, "0 for a subject who had another cause", remedy)
+        refuse(0, time <= 0, "a positive time")
+        refuse(-1, (entry < 0) | (entry >= time), f"a time of entry from 0 up to, but not including, '{labels[0]}'")
         return values
 
+    def follow_up(self, endpoints: dict[str, Floats]) -> FollowUp:
+        """Views of its columns, among those of a panel or a draw."""
+        return FollowUp.of(endpoints[self.name], self.causes)
+
+    def cause_number(self, cause: Any, parameter: str = "cause") -> int | None:
+        """None stands for any cause."""
+        if cause is None:
+            return None
+        if not self.causes:
+            raise ValueError(f"{parameter} is given, but the model's event has no named causes.")
+        if str(cause) not in self.causes:
+            raise ValueError(f"{parameter} must be one of the model's causes, {quoted(self.causes)}, but is {cause!r}.")
+        return self.causes.index(str(cause))
+
+    def _known(self, panel: Panel) -> tuple[FollowUp, Floats]:
+        """With the subjects' weights."""
+        follow_up = self.follow_up(panel.endpoints)
+        known = ~np.isnan(follow_up.time)
+        return follow_up.take(known), panel.weights[known]
+
     def _describe_follow_up(self, panel: Panel) -> dict[str, Any]:
-        known = ~np.isnan(panel.endpoints[self.name][:, 0])
-        event, weights = panel.endpoints[self.name][known], panel.weights[known]
-        time, status, entry = event[:, :3].T
-        if not status.any():
-            raise ValueError(f"No subject had the event: '{self.endpoint.labels[1]}' is never 1.")
-        cuts = hazard_cuts(self.model.specification.options["baseline_hazard"], time[status > 0], weights[status > 0])
-        reference = float(10 ** np.rint(np.log10(quantiles(time, weights, 1)[0])))
-        rate = weights @ status / (weights @ (time - entry)) * (reference if cuts is None else 1)
+        follow_up, weights = self._known(panel)
+        for label, status in zip(self.endpoint.labels[1:], follow_up.statuses.T, strict=False):
+            if not status.any():
+                raise ValueError(f"No subject had the event: '{label}' is never 1.")
+        reference = float(10 ** np.rint(np.log10(quantiles(follow_up.time, weights, 1)[0])))
         return {
-            "covariates": centre_and_scale(event[:, 3:], weights),
-            "last time": float(time.max()),
-            "delayed entry": bool(entry.any()),
-            "cuts": cuts,
+            "covariates": centre_and_scale(follow_up.covariates, weights),
+            "last time": float(follow_up.time.max()),
+            "delayed entry": bool(follow_up.entry.any()),
             "reference time": reference,
-            "log rate": float(np.log(rate)),
-        }
+        } | self._describe_baseline(follow_up, follow_up.had_event, weights, reference)
+
+    def _describe_causes(self, panel: Panel) -> list[dict[str, Any]]:
+        follow_up, weights = self._known(panel)
+        return [self._describe_baseline(follow_up, each == 1, weights, self.reference) for each in follow_up.statuses.T]
+
+    def _describe_baseline(
+        self, follow_up: FollowUp, had_it: Booleans, weights: Floats, reference: float
+    ) -> dict[str, Any]:
+        """Cuts that the user gives serve every cause, even one that is over by the last of them."""
+        baseline = self.model.specification.options["baseline_hazard"]
+        events = had_it if isinstance(baseline, str) else follow_up.had_event
+        cuts = hazard_cuts(baseline, follow_up.time[events], weights[events])
+        rate = weights @ had_it / (weights @ (follow_up.time - follow_up.entry))
+        return {"cuts": cuts, "log rate": float(np.log(rate * (reference if cuts is None else 1)))}
 
     def check_data(self, panel: Panel) -> Iterator[DataWarning]:
         last, end = max(process.time_range[1] for process in self.model.processes), self.last_time
@@ -137,89 +207,98 @@ class Event(EndpointComponent):
             )
 
     def declare(self) -> Iterator[Parameter]:
+        """Without its cause, a name stands for that parameter of every cause."""
         covariates = {f"hazard~{term}": covariate for covariate, term in terms_of(self.endpoint.covariates)}
-        return (replace(parameter, covariate=covariates.get(parameter.name)) for parameter in super().declare())
+        prefixes = [hazard.prefix for hazard, own in zip(self.hazards, self._by_cause, strict=True) for _ in own]
+        for prefix, each in zip(prefixes, super().declare(), strict=True):
+            aliases = (each.name,) if prefix else ()
+            yield replace(each, name=prefix + each.name, aliases=aliases, covariate=covariates.get(each.name))
 
     def terms(self) -> Iterator[RowsTerm]:
-        yield RowsTerm(Kernel.POISSON, self.slots, partial(self._counts, at_entry=False))
-        if self.cuts is None:
-            yield RowsTerm(Kernel.LOGARITHM, slice(self.slots.stop - 1, self.slots.stop), self._events)
+        for cause, hazard in enumerate(self.hazards):
+            yield RowsTerm(Kernel.POISSON, hazard.slots, partial(self._counts, cause, at_entry=False))
+            if hazard.cuts is None:
+                shape = slice(hazard.slots.stop - 1, hazard.slots.stop)
+                yield RowsTerm(Kernel.LOGARITHM, shape, partial(self._events, cause))
 
     def entry_terms(self) -> Iterator[RowsTerm]:
-        if self.delayed:
-            yield RowsTerm(Kernel.POISSON, self.slots, partial(self._counts, at_entry=True))
+        for cause, hazard in enumerate(self.hazards if self.delayed else ()):
+            yield RowsTerm(Kernel.POISSON, hazard.slots, partial(self._counts, cause, at_entry=True))
 
-    def _counts(self, panel: Panel, at_entry: bool) -> Rows:
-        event = panel.endpoints[self.name]
-        time, status = (event[:, 2], np.zeros(len(event))) if at_entry else event[:, :2].T
+    def _counts(self, cause: int, panel: Panel, at_entry: bool) -> Rows:
+        follow_up, cuts = self.follow_up(panel.endpoints), self.hazards[cause].cuts
+        time = follow_up.entry if at_entry else follow_up.time
         subject = np.flatnonzero(time > 0)
-        time, status, x = time[subject], status[subject], self.covariates.with_constant(event[subject, 3:])
-        if self.cuts is None:
+        time, x = time[subject], self.covariates.with_constant(follow_up.covariates[subject])
+        status = np.zeros(len(subject)) if at_entry else follow_up.statuses[subject, cause]
+        if cuts is None:
             return Rows(subject, Encoded(status), np.column_stack([x, np.log(time / self.reference)]))
-        exposure = time_in_intervals(self.cuts, time)
+        exposure = time_in_intervals(cuts, time)
         row, interval = np.nonzero(exposure > 0)
-        is_last = interval == np.searchsorted(self.cuts, time)[row]
-        features = np.hstack([x[row], np.eye(len(self.cuts) + 1)[interval, 1:]])
+        is_last = interval == np.searchsorted(cuts, time)[row]
+        features = np.hstack([x[row], np.eye(len(cuts) + 1)[interval, 1:]])
         return Rows(subject[row], Encoded(status[row] * is_last, offset=np.log(exposure[row, interval])), features)
 
-    def _events(self, panel: Panel) -> Rows:
+    def _events(self, cause: int, panel: Panel) -> Rows:
         """A Weibull's density has its shape as a factor."""
-        subject = np.flatnonzero(panel.endpoints[self.name][:, 1] == 1)
+        subject = np.flatnonzero(self.follow_up(panel.endpoints).statuses[:, cause] == 1)
         return Rows(subject, Encoded(0.0), np.ones((len(subject), 1)))
 
     def log_constant(self, panel: Panel) -> Floats:
-        event = panel.endpoints[self.name]
-        time, status = np.nan_to_num(event[:, 0], nan=1.0), np.nan_to_num(event[:, 1])
-        if self.cuts is not None:
-            time = time - np.r_[0, self.cuts][np.searchsorted(self.cuts, time)]
-        return -status * np.log(time)
+        follow_up, total = self.follow_up(panel.endpoints), np.zeros(len(panel))
+        for hazard, had_it in zip(self.hazards, follow_up.statuses.T == 1, strict=True):
+            time = follow_up.time[had_it]
+            if hazard.cuts is not None:
+                time = time - np.r_[0, hazard.cuts][np.searchsorted(hazard.cuts, time)]
+            total[had_it] = -np.log(time)
+        return total
 
     def is_unbounded(self, cells: Floats) -> Booleans | bool:
-        return self.cuts is None and cells[..., self.slots.stop - 1].max(axis=1) > COLLAPSED
+        shapes = [hazard.slots.stop - 1 for hazard in self.hazards]
+        return self.cuts is None and cells[..., shapes].max(axis=(1, 2)) > COLLAPSED
 
-    def cumulative_hazard(self, values: Floats, covariates: Floats, times: Floats) -> Floats:
-        """(..., subjects, times), from (..., subjects or 1, slots), (subjects, terms) and (subjects or 1, times)."""
-        count = 1 + covariates.shape[1]
-        level = (values[..., :count] * self.covariates.with_constant(covariates)).sum(axis=-1, keepdims=True)
-        if self.cuts is None:
-            return np.exp(level) * (times / self.reference) ** values[..., count:]
-        ratios = np.concatenate([0 * values[..., :1], values[..., count:]], axis=-1)
-        return (np.exp(np.minimum(level + ratios, 300))[..., None, :] * time_in_intervals(self.cuts, times)).sum(
-            axis=-1
-        )
+    def cumulative_hazards(self, cells: Floats, covariates: Floats, times: Floats) -> Floats:
+        """(causes, ..., subjects, times). The covariates are in the user's units; see `Hazard` for the shapes."""
+        x = self.covariates.with_constant(covariates)
+        return np.array([hazard.cumulative(cells, x, times) for hazard in self.hazards])
 
     def entry_chances(self, cells: Floats, panel: Panel) -> Floats | None:
         if not self.delayed:
             return None
-        event = panel.endpoints[self.name]
-        return np.exp(
-            -self.cumulative_hazard(cells[..., self.slots], event[:, 3:], np.nan_to_num(event[:, 2:3]))[..., 0].T
-        )
+        follow_up = self.follow_up(panel.endpoints)
+        by_cause = self.cumulative_hazards(cells, follow_up.covariates, np.nan_to_num(follow_up.entry)[:, None])
+        return np.exp(-by_cause.sum(axis=0)[..., 0].T)
 
     def simulate(self, draw: Draw, rng: np.random.Generator) -> None:
-        """A subject who had the event gets a later time of censoring, from the Kaplan-Meier estimate of that."""
-        event = draw.endpoints[self.name] = draw.given.endpoints[self.name].copy()
-        unknown, entry = np.isnan(event[:, 0]), np.nan_to_num(event[:, 2])
-        time, end = self._draw_times(draw.values(self.slots), event[:, 3:], entry, rng), np.full(len(event), np.inf)
-        if not unknown.all():
-            seen, status = event[~unknown, :2].T
-            steps, remaining = kaplan_meier(seen, 1 - status, entry[~unknown], draw.given.weights[~unknown])
+        """Each cause gets a time, as if it were the only one, and the first of them counts."""
+        follow_up, cells = self.follow_up(draw.given.endpoints), draw.values(slice(None))
+        x, entry = self.covariates.with_constant(follow_up.covariates), np.nan_to_num(follow_up.entry)[:, None]
+        times = [
+            hazard.time_at(cells, x, hazard.cumulative(cells, x, entry) + rng.exponential(size=entry.shape))
+            for hazard in self.hazards
+        ]
+        self.record(draw, np.hstack(times), self.censoring_times(draw.given, rng))
+
+    def censoring_times(self, panel: Panel, rng: np.random.Generator) -> Floats:
+        """A subject who had the event gets a later one, from the Kaplan-Meier estimate. Unknown ones are infinite."""
+        known, ends = ~np.isnan(self.follow_up(panel.endpoints).time), np.full(len(panel), np.inf)
+        if known.any():
+            follow_up, weights = self._known(panel)
+            seen, had_event = follow_up.time, follow_up.had_event
+            steps, remaining = kaplan_meier(seen, (~had_event).astype(float), follow_up.entry, weights)
             left = np.r_[1, remaining][np.searchsorted(steps, seen)] * rng.uniform(size=len(seen))
             later = np.r_[steps, seen.max()][np.searchsorted(-remaining, -left)]
-            end[~unknown] = np.where(status > 0, np.maximum(later, seen), seen)
-        event[:, :3] = np.column_stack([np.minimum(time, end), time <= end, entry])
-        event[unknown & ~unknown.all(), :2] = np.nan
+            ends[known] = np.where(had_event, np.maximum(later, seen), seen)
+        return ends
 
-    def _draw_times(self, values: Floats, covariates: Floats, entry: Floats, rng: np.random.Generator) -> Floats:
-        """Invert the cumulative hazard, by bisection in the logarithm of time."""
-        target = self.cumulative_hazard(values, covariates, entry[:, None]) + rng.exponential(size=(len(entry), 1))
-        low, high = np.full(target.shape, -40.0), np.full(target.shape, 40.0)
-        for _ in range(50):
-            middle = (low + high) / 2
-            with np.errstate(over="ignore"):
-                early = self.cumulative_hazard(values, covariates, self.reference * np.exp(middle)) < target
-            low, high = np.where(early, middle, low), np.where(early, high, middle)
-        return self.reference * np.exp(high[:, 0])
+    def record(self, draw: Draw, times: Floats, ends: Floats) -> None:
+        """Write the first of each subject's (subjects, causes) times into the draw, unless censoring comes sooner."""
+        given = self.follow_up(draw.given.endpoints)
+        first = np.column_stack([times, ends]).argmin(axis=1)
+        outcome = np.column_stack([np.minimum(times.min(axis=1), ends), first[:, None] == np.arange(times.shape[1])])
+        unknown = np.isnan(given.time)
+        outcome[unknown & ~unknown.all()] = np.nan
+        draw.endpoints[self.name] = np.column_stack([outcome, np.nan_to_num(given.entry), given.covariates])
 
     def describe(self, specification: Specification) -> Iterator[str]:
         baseline = f"Weibull; hazard is the log cumulative hazard at time {self.reference:g}"
@@ -227,14 +306,14 @@ class Event(EndpointComponent):
             baseline = (
                 "piecewise constant; hazard is the first interval's log, and hazard@ a later one's log ratio to it"
             )
+        what = self.endpoint.labels[1]
+        if self.causes:
+            what = listed(
+                f"{cause} ({label})" for cause, label in zip(self.causes, self.endpoint.labels[1:], strict=False)
+            )
+            what += ", as competing causes" * (len(self.causes) > 1)
         entry = ", with delayed entry, so membership refers to time 0 and the shares to those who entered"
-        yield f"event: {self.endpoint.labels[1]}{entry if self.delayed else ''}; {baseline}"
-
-
-def time_in_intervals(cuts: Floats, times: Floats) -> Floats:
-    """(..., intervals): the time lived in each."""
-    starts = np.r_[0, cuts]
-    return np.clip(times[..., None] - starts, 0, np.r_[np.diff(starts), np.inf])
+        yield f"event: {what}{entry if self.delayed else ''}; {baseline}"
 
 
 def hazard_cuts(baseline: Any, times: Floats, weights: Floats) -> Floats | None:
@@ -259,3 +338,13 @@ def kaplan_meier(time: Floats, status: Floats, entry: Floats, weights: Floats) -
 
     at_risk = np.maximum(from_then_on(time) - from_then_on(entry), 1e-300)
     return steps, np.cumprod(1 - np.minimum(np.bincount(place, weights[status > 0], len(steps)) / at_risk, 1))
+
+
+def aalen_johansen(follow_up: FollowUp, weights: Floats) -> tuple[Floats, Floats]:
+    """The times of events, and the (causes, times) estimated chances of having had each cause by then."""
+    ended = follow_up.had_event
+    steps, survival = kaplan_meier(follow_up.time, ended.astype(float), follow_up.entry, weights)
+    place = np.searchsorted(steps, follow_up.time[ended])
+    counts = np.array([np.bincount(place, (weights * each)[ended], len(steps)) for each in follow_up.statuses.T])
+    shares = counts / np.maximum(counts.sum(axis=0), 1e-300)
+    return steps, (-np.diff(survival, prepend=1) * shares).cumsum(axis=1)
