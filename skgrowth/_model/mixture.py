@@ -302,16 +302,27 @@ class FittedMixture:
 
         return self._in_pieces(scores, panel, flat=True)
 
-    def own_effects(self, panel: Panel) -> Floats:
-        """(subjects, classes, effects): each subject's expected random effects in each class, standardised."""
-        n_random = self.model.layout.n_random
+    def own_effects(self, packed: PackedPanel) -> tuple[Floats, Floats]:
+        """The posteriors; and (effects, classes, subjects): the expected random effects in each class, standardised.
 
-        def effects(piece: Panel) -> tuple[Floats]:
-            centres = moments.at_no_time(self.model, self.cells(piece), piece).coefficients
-            own = self.posterior(piece, at_waves=False).coefficients() - centres
-            return (own[..., :n_random].swapaxes(0, 1),)
-
-        return self._in_pieces(effects, panel, flat=True)[0]
+        The panel is a history that is packed by subject, so that it can be read at many parameters.
+        """
+        model, layout, panel = self.model, self.model.layout, packed.panel
+        if model.scale:
+            centres = moments.at_no_time(model, self.cells(panel), panel).coefficients
+            seen = self.posterior(panel, at_waves=False)
+            return seen.posteriors, np.moveaxis((seen.coefficients() - centres)[..., : layout.n_random], 2, 0).copy()
+        # They are Psi times the scores of the factors' means, which only a subject's own group has.
+        firsts = layout.size * np.arange(layout.n_groups) + layout.means.start - layout.logits.stop
+        _, posteriors, scores = packed.by_subject(self.internal, firsts[-1] + layout.n_random)[0]
+        scores = np.ascontiguousarray(scores.transpose(1, 2, 0))
+        np.copyto(scores, 0, where=posteriors.T[:, None] == 0)  # they may have overflowed
+        psi = layout.psi_matrices(layout.by_group(self.internal))
+        effects = np.empty((layout.n_random, *posteriors.shape[::-1]))
+        slots = (firsts[:, None] + np.arange(layout.n_random)).ravel()
+        for k, (matrices, own) in enumerate(zip(psi, scores, strict=True)):
+            np.matmul(np.hstack(list(matrices)), own[slots], out=effects[:, k])
+        return posteriors, effects
 
     def boundaries(self) -> dict[Parameter, Boundary]:
         """The free parameters that lie at the edge of what is admissible."""

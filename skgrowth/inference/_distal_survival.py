@@ -1,6 +1,7 @@
 """Compare the classes on a time to an event, without changing the classes."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -10,14 +11,15 @@ from sklearn.utils import check_scalar
 
 from skgrowth._data.columns import select
 from skgrowth._data.frames import as_frame, without_codes
+from skgrowth._data.panel import Panel
 from skgrowth._model.components.event import Event, hazard_cuts, time_in_intervals
 from skgrowth._optimize.curvature import PROBABILITY
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._comparison import Tests, ThreeStep
 from skgrowth.inference._effects import reference_class
-from skgrowth.inference._stacking import Evidence, Problem, Sample, Terms, maximum, solve
-from skgrowth.inference._step_two import Logit, mixed, standardised
+from skgrowth.inference._stacking import Block, Evidence, Problem, Sample, Scores, Terms, floored_log, maximum, solve
+from skgrowth.inference._step_two import Averages, Logit, mixed, standardised
 from skgrowth.inference._three_step import Adjustment, complete, refuse_waves
 
 
@@ -53,8 +55,9 @@ def distal_survival(
     baseline_hazard : {"weibull", "piecewise"} or list of float, default="weibull"
         "piecewise" is constant between the quartiles of the events' times; a list gives the cuts.
     at : float, optional
-        A landmark on the clock of the visits. Only subjects who are still followed then count, their later visits are
-        ignored, and time starts there. Use it where the visits go on while events occur.
+        A landmark on the clock of the visits. Only subjects who are still followed then count, and time starts there.
+        Their later visits are ignored, as are the model's distal outcomes, dropout and known classes.
+        Use it where the visits go on while events occur.
     times : array of shape (n_times,), optional
         For the curves; by default five quantiles of the events' times.
     clusters : column name, or array of shape (n_subjects,), optional
@@ -90,9 +93,7 @@ def distal_survival(
         check_scalar(at, "at", Real, min_val=0)
         if not (follow_up[sample.rows, 0] > at).any():
             raise ValueError(f"No subject was still followed after at={at:g}.")
-        visits = sample.panel.visits
-        early = sample.panel.history().with_outcomes(np.where(visits.times <= at, visits.y, np.nan))
-        sample = replace(sample.where(follow_up[:, 0] > at), seen=early)
+        sample = replace(sample.where(follow_up[:, 0] > at), seen=_known_at(sample, at))
     time, status, entry = follow_up[sample.rows].T
     if not status.any():
         raise ValueError(f"No subject had the event{f' after {at:g}' if at else ''}: '{labels[1]}' is never 1.")
@@ -102,12 +103,12 @@ def distal_survival(
     cuts = hazard_cuts(baseline_hazard, time[status > 0], sample.weights[status > 0])
     if cuts is not None and cuts.min(initial=np.inf) <= origin:
         raise ValueError(f"The cuts of baseline_hazard must lie after {origin:g}.")
-    baseline = _Baseline(None if cuts is None else cuts - origin, float(np.median(time - origin)))
-    spans = time - origin, status, np.maximum(entry - origin, 0)
+    cuts = None if cuts is None else cuts - origin
+    spans = time - origin, status.copy(), np.maximum(entry - origin, 0)
 
     def pose(evidence: Evidence) -> Problem:
         x, logit = adjustment.values[sample.rows], adjustment.logit(sample)
-        return _Hazards(baseline, spans, x, logit, grid - origin).problem(sample.weights, evidence)
+        return _Hazards(cuts, spans, x, logit, grid - origin).problem(sample.weights, evidence)
 
     index = pd.MultiIndex.from_product([fit.classes(), grid], names=["class", "time"])
     tests = Tests(solve(sample, pose), sample, [labels[1]], alpha)
@@ -115,64 +116,104 @@ def distal_survival(
     return replace(result, n_missing=n_missing)
 
 
-class _Baseline:
-    """Its parameters are a Weibull's log shape, or the later intervals' log ratios to the first."""
+def _known_at(sample: Sample, landmark: float) -> Panel:
+    """As a prediction then would see the subjects: no later visit, distal outcome, event, dropout or known class."""
+    visits, roles = sample.panel.visits, sample.fit.model.roles
+    is_known = (visits.times <= landmark) & ~np.isin(roles.outcome, roles.later)[visits.wave]
+    return replace(sample.panel.history(), known=None).with_outcomes(np.where(is_known, visits.y, np.nan))
 
-    def __init__(self, cuts: Floats | None, unit: float) -> None:
-        self.cuts, self.unit, self.size = cuts, unit, 1 if cuts is None else len(cuts)
 
-    def cumulative(self, at: Floats, times: Floats) -> tuple[Floats, Floats]:
-        """With its (times, parameters) gradient."""
-        if self.cuts is None:
-            logs = np.exp(at) * np.log(np.where(times > 0, times / self.unit, 1))
-            values = np.exp(np.minimum(logs, 200)) * (times > 0)
-            return values, (values * logs)[:, None]
-        parts = time_in_intervals(self.cuts, times) / self.unit * np.exp(np.r_[0, at])
-        return parts.sum(axis=1), parts[:, 1:]
+class _Weibull:
+    """A baseline hazard at some times. Its parameter is the log of the shape."""
 
-    def log_hazard(self, at: Floats, times: Floats) -> tuple[Floats, Floats]:
+    def __init__(self, times: Floats, unit: float) -> None:
+        self.size, self.started = 1, times > 0
+        self.logs = np.log(np.where(self.started, times / unit, 1))
+
+    def cumulative(self, at: Floats) -> tuple[Floats, Floats]:
+        """With its (parameters, times) gradient."""
+        logs = np.exp(at) * self.logs
+        values = np.exp(np.minimum(logs, 200)) * self.started
+        return values, (values * logs)[None]
+
+    def log_hazard(self, at: Floats) -> tuple[Floats, Floats]:
         """Likewise, but for a constant."""
-        if self.cuts is None:
-            logs = np.exp(at) * np.log(times / self.unit)
-            return at + logs, 1 + logs[:, None]
-        intervals = np.eye(self.size + 1)[np.searchsorted(self.cuts, times), 1:]
-        return intervals @ at, intervals
+        logs = np.exp(at) * self.logs
+        return at + logs, 1 + logs[None]
+
+
+class _Piecewise:
+    """Its parameters are the later intervals' log ratios to the first."""
+
+    def __init__(self, cuts: Floats, times: Floats, unit: float) -> None:
+        self.size, self.spent = len(cuts), np.ascontiguousarray(time_in_intervals(cuts, times).T / unit)
+        self.intervals = np.eye(len(cuts) + 1)[1:].take(np.searchsorted(cuts, times), axis=1)
+
+    def cumulative(self, at: Floats) -> tuple[Floats, Floats]:
+        later = self.spent[1:] * np.exp(at)[:, None]
+        return self.spent[0] + later.sum(axis=0), later
+
+    def log_hazard(self, at: Floats) -> tuple[Floats, Floats]:
+        return at @ self.intervals, self.intervals
 
 
 class _Hazards:
     """The parameters are those of the logit, the classes' log hazards, the covariates', and the baseline's."""
 
-    def __init__(self, baseline: _Baseline, spans: tuple[Floats, ...], x: Floats, logit: Logit, grid: Floats) -> None:
-        self.baseline, self.logit, self.grid = baseline, logit, grid
-        self.time, self.status, self.entry = spans
-        self.x, self.scale = standardised(x)
-        self.ends = np.cumsum([logit.size, logit.n_classes, x.shape[1], baseline.size])
+    def __init__(self, cuts: Floats | None, spans: tuple[Floats, ...], x: Floats, logit: Logit, grid: Floats) -> None:
+        time, self.status, entry = spans
+        unit, baseline = float(np.median(time)), _Weibull if cuts is None else partial(_Piecewise, cuts)
+        self.at_exit, self.on_grid = baseline(time, unit), baseline(grid, unit)
+        self.at_entry = baseline(entry, unit) if entry.any() else None
+        self.logit, self.lived = logit, (time - entry) / unit
+        x, self.scale = standardised(x)
+        self.x = x.T
+        self.ends = np.cumsum([logit.size, logit.n_classes, len(self.x), self.at_exit.size])
 
     def problem(self, weights: Floats, evidence: Evidence) -> Problem:
         start = np.zeros(self.ends[-1])
-        lived = weights @ (self.time - self.entry) / self.baseline.unit
-        start[self.ends[0] : self.ends[1]] = np.log(weights @ self.status / lived)
+        start[self.ends[0] : self.ends[1]] = np.log(weights @ self.status / (weights @ self.lived))
         estimate = maximum(lambda at: self._log_likelihood(at, evidence), start, weights)
-        return Problem(estimate, lambda at, given: Terms(self._log_likelihood(at, given)[1], self._report(at)))
+        survival = Averages(_survival, *self._predictors(estimate), self.x, weights)
 
-    def _log_likelihood(self, at: Floats, evidence: Evidence) -> tuple[Floats, Floats]:
+        def terms(at: Floats, given: Evidence) -> Terms:
+            _, levels, slopes, _ = np.split(at, self.ends[:-1])
+            results = np.concatenate([levels, slopes / self.scale, survival.near(*self._predictors(at))])
+            return Terms(self._log_likelihood(at, given)[1], results)
+
+        return Problem(estimate, terms, survival.influence)
+
+    def _log_likelihood(self, at: Floats, evidence: Evidence) -> tuple[Floats, Scores]:
         """Given that the subject lived to enter, whatever their class."""
         shares, levels, slopes, shape = np.split(at, self.ends[:-1])
-        log_priors, linear = self.logit.log_priors(shares, evidence.log_priors), levels + (self.x @ slopes)[:, None]
-        ratios, status = np.exp(np.minimum(linear, 200)), self.status[:, None]
-        until_exit, until_entry = (self.baseline.cumulative(shape, each) for each in (self.time, self.entry))
-        log_hazard, its_gradient = self.baseline.log_hazard(shape, self.time)
-        value, after = mixed(log_priors + evidence.log_densities + status * linear - ratios * until_exit[0][:, None])
-        entered, before = mixed(log_priors - ratios * until_entry[0][:, None])
-        leaving, entering = after * ratios, before * ratios
-        by_class = after * status - leaving * until_exit[0][:, None] + entering * until_entry[0][:, None]
-        by_shape = status * its_gradient - leaving.sum(axis=1)[:, None] * until_exit[1]
-        by_shape += entering.sum(axis=1)[:, None] * until_entry[1]
-        scores = [self.logit.scores(after - before), by_class, by_class.sum(axis=1)[:, None] * self.x, by_shape]
-        return value + self.status * log_hazard - entered, np.hstack(scores)
+        logits, linear = self.logit.logits(shares, evidence.log_priors), np.minimum(slopes @ self.x, 200)
+        ratios = np.outer(np.exp(levels), np.exp(linear))
+        log_hazard, by_shape = self.at_exit.log_hazard(shape)
+        hazard, its_gradient = self.at_exit.cumulative(shape)
+        events, expected = np.outer(levels, self.status), ratios * hazard
+        value, after = mixed(logits + evidence.log_densities + events - expected)
+        by_class = after * (self.status - expected)
+        by_shape = self.status * by_shape - np.einsum("kn,kn->n", after, ratios) * its_gradient
+        if self.at_entry is None:
+            entered, before = mixed(logits)
+        else:
+            hazard, its_gradient = self.at_entry.cumulative(shape)
+            entered, before = mixed(logits - ratios * hazard)
+            entering = before * ratios
+            by_class += entering * hazard
+            by_shape += entering.sum(axis=0) * its_gradient
+        by_slope = Block(by_class.sum(axis=0, keepdims=True), self.x)
+        scores = [self.logit.scores(after - before), Block(by_class), by_slope, Block(by_shape)]
+        return value + self.status * (log_hazard + linear) - entered, scores
 
-    def _report(self, at: Floats) -> Floats:
+    def _predictors(self, at: Floats) -> tuple[Floats, Floats]:
+        """The log cumulative hazard of each class at each time of the grid, and the covariates' slopes."""
         _, levels, slopes, shape = np.split(at, self.ends[:-1])
-        hazards = np.outer(np.exp(levels), self.baseline.cumulative(shape, self.grid)[0]).ravel()
-        survival = np.exp(-np.outer(np.exp(np.minimum(self.x @ slopes, 200)), hazards))
-        return np.hstack([np.tile(np.r_[levels, slopes / self.scale], (len(survival), 1)), survival])
+        return (levels[:, None] + floored_log(self.on_grid.cumulative(shape)[0])).ravel(), slopes
+
+
+def _survival(log_hazard: Floats) -> tuple[Floats, Floats]:
+    """With its derivative in the log of the cumulative hazard."""
+    hazard = np.exp(np.minimum(log_hazard, 200))
+    survival = np.exp(-hazard)
+    return survival, -hazard * survival

@@ -1,4 +1,7 @@
-"""Errors for an analysis that follows a fit, from the estimating equations of both (Stefanski and Boos 2002)."""
+"""Errors for an analysis that follows a fit, from the estimating equations of both (Stefanski and Boos 2002).
+
+Here and in the estimators, the subjects are an array's last axis, because numpy is slow along a short one.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -32,9 +35,9 @@ def floored_log(values: Floats) -> Floats:
 class Evidence:
     """What the fit says of some subjects."""
 
-    posteriors: Floats
-    priors: Floats
-    own: Floats  # (subjects, classes, effects): their expected random effects, were they of each class
+    posteriors: Floats  # (classes, subjects)
+    priors: Floats  # (classes, subjects or 1)
+    own: Floats  # (effects, classes, subjects): their expected random effects, were they of each class
 
     @cached_property
     def log_densities(self) -> Floats:
@@ -46,17 +49,37 @@ class Evidence:
         return floored_log(self.priors)
 
 
-class Terms(NamedTuple):
-    """Each has a row for every subject, or one for all."""
+class Block(NamedTuple):
+    """Some parameters' scores: each row of `first` times each row of `second`. Their sums need no such array."""
 
-    scores: Floats  # whose weighted sums are zero at the estimate
-    reported: Floats  # whose weighted means are the results
-    shares: Floats | float = 1.0  # further weights for those means
+    first: Floats
+    second: Floats | None = None
+
+    def sums(self, weights: Floats) -> Floats:
+        return self.first @ weights if self.second is None else (self.first * weights @ self.second.T).ravel()
+
+    def by_subject(self) -> Floats:
+        if self.second is None:
+            return self.first
+        return (self.first[:, None] * self.second).reshape(-1, self.first.shape[1])
+
+
+Scores = list[Block]
+
+
+def summed(scores: Scores, weights: Floats) -> Floats:
+    return np.concatenate([block.sums(weights) for block in scores])
+
+
+class Terms(NamedTuple):
+    scores: Scores  # whose weighted sums are zero at the estimate
+    results: Floats
 
 
 class Problem(NamedTuple):
     estimate: Floats
-    terms: Callable[[Floats, Evidence], Terms]
+    terms: Callable[[Floats, Evidence], Terms]  # which need only be right to first order around the estimate
+    direct: Floats | None = None  # the subjects' own influence on the last results, which are means over them
 
 
 class Estimates(NamedTuple):
@@ -92,7 +115,7 @@ class Sample:
         panel = fit.subjects(X)[1]
         counted, is_training = panel.informative(), digest(panel) == fit.training.digest
         numbers = None if clusters is None else cluster_numbers(X, clusters, counted, "clusters")
-        panel = panel.take(counted)
+        panel = panel if counted.all() else panel.take(counted)
         # Given the class, an assignment must not depend on other variables, so the membership covariates get no say.
         priors = np.maximum(fit.mixture.priors(panel.membership), 1e-300)
         assigned = (fit.mixture.evaluate(panel)[1] / priors * fit.solution.shares).argmax(axis=1)
@@ -107,26 +130,32 @@ class Sample:
 
     def reader(self) -> Callable[[Floats], Evidence]:
         """From the fit's internal parameters."""
-        panel, model = self.seen.take(self.rows), self.fit.model
-        packed = PackedPanel(model, panel.unweighted(), by_subject=True)
+        model, panel = self.fit.model, (self.seen if self.rows.all() else self.seen.take(self.rows)).unweighted()
+        packed = history = PackedPanel(model, panel, by_subject=True)
+        with_own = self.with_own and model.layout.n_random
+        if with_own and any(component.joint for component in model.components):
+            history = PackedPanel(model, panel.history(), by_subject=True)
+        membership = panel.membership if panel.membership.shape[1] else panel.membership[:1]
 
         def read(internal: Floats) -> Evidence:
             mixture = FittedMixture(self.fit.parameterization, internal)
-            own = np.empty((len(panel), len(internal), 0))
-            if self.with_own and model.layout.n_random:
-                own = mixture.own_effects(panel)
-            return Evidence(packed.evaluate(internal)[1], mixture.priors(panel.membership), own)
+            own = np.empty((0, len(internal), len(panel)))
+            if with_own:
+                posteriors, own = mixture.own_effects(history)
+            if not with_own or history is not packed:
+                posteriors = packed.by_subject(internal)[0][1]
+            return Evidence(np.ascontiguousarray(posteriors.T), mixture.priors(membership).T, own)
 
         return read
 
 
-def maximum(function: Callable[[Floats], tuple[Floats, Floats]], start: Floats, weights: Floats) -> Floats:
+def maximum(function: Callable[[Floats], tuple[Floats, Scores]], start: Floats, weights: Floats) -> Floats:
     """Of the weighted sum of a function's values, which come with their scores."""
     shares = weights / weights.sum()
 
     def objective(at: Floats) -> tuple[float, Floats]:
         values, scores = function(at)
-        return float(-shares @ values), -shares @ scores
+        return float(-shares @ values), -summed(scores, shares)
 
     if not len(start):
         return start
@@ -139,11 +168,10 @@ def solve(sample: Sample, pose: Callable[[Evidence], Problem]) -> Estimates:
     """Pose a problem on the fit's evidence, and follow every subject's influence on its results through both steps."""
     fit, weights, read = sample.fit, sample.weights, sample.reader()
     evidence, internal = read(fit.mixture.internal), fit.mixture.internal
-    estimate, terms = pose(evidence)
+    estimate, terms, direct = pose(evidence)
 
     def sums(found: Terms) -> Floats:
-        shares = np.broadcast_to(found.shares, (len(weights), found.reported.shape[-1]))
-        return np.concatenate([weights @ found.scores, weights @ (shares * found.reported) / (weights @ shares)])
+        return np.concatenate([summed(found.scores, weights), found.results])
 
     own, size = terms(estimate, evidence), len(estimate)
     centre = sums(own)
@@ -152,9 +180,12 @@ def solve(sample: Sample, pose: Callable[[Evidence], Problem]) -> Estimates:
     firm = lengths > 1e-3
     through_scores = (right[firm].T / lengths[firm]) @ left[:, firm].T @ slopes[:, size:]
     loose = np.vstack([left[:, ~firm].T, np.eye(size)[np.abs(estimate) > BOUND - 0.1]]) @ slopes[:, size:]
-    values, shares = centre[size:], np.broadcast_to(own.shares, (len(weights), len(centre) - size))
-    influence = np.zeros((len(sample.panel), len(values)))
-    influence[sample.rows] = own.scores @ through_scores + shares * (own.reported - values) / (weights @ shares)
+    influence = through_scores.T @ np.vstack([block.by_subject() for block in own.scores])
+    if direct is not None:
+        influence[-len(direct) :] += direct
+    if not sample.rows.all():
+        used, influence = influence, np.zeros((len(influence), len(sample.panel)))
+        influence[:, sample.rows] = used
 
     # On other subjects than the fit's, its error is independent of theirs.
     errors = curvature_of(fit).observed if sample.is_training else curvature_of(fit).robust
@@ -162,10 +193,10 @@ def solve(sample: Sample, pose: Callable[[Evidence], Problem]) -> Estimates:
     moved = moved.reshape(-1, len(centre))
     through_fit = moved[:, :size] @ through_scores + moved[:, size:]
     if sample.is_training:
-        influence += whitened_scores(fit.mixture, sample.panel, errors) @ through_fit
-    root, strata, df = _spread(sample, influence, evidence.posteriors)
+        influence += through_fit.T @ whitened_scores(fit.mixture, sample.panel, errors).T
+    root, strata, df = _spread(sample, influence.T, evidence.posteriors.T)
     root = root if sample.is_training else np.vstack([root, through_fit])
-    return Estimates(values, root, loose, slopes[:, size:], strata, df)
+    return Estimates(own.results, root, loose, slopes[:, size:], strata, df)
 
 
 def _spread(sample: Sample, influence: Floats, posteriors: Floats) -> tuple[Floats, tuple[Stratum, ...], float]:
@@ -178,7 +209,9 @@ def _spread(sample: Sample, influence: Floats, posteriors: Floats) -> tuple[Floa
         return _compact(sums * np.sqrt(count / max(count - 1, 1))), (), max(count - 1, 1)
     own = sample.weights
     members = posteriors[:, own @ posteriors < SMALL]
-    strata = make_strata(stratum_sums(influence[sample.rows], members, own, power), own @ members, 1, power)
+    strata: tuple[Stratum, ...] = ()
+    if members.size:
+        strata = make_strata(stratum_sums(influence[sample.rows], members, own, power), own @ members, 1, power)
     return _compact(influence * weights[:, None] ** (power / 2)), strata, np.inf
 
 

@@ -123,6 +123,15 @@ def test_visits_after_the_landmark_are_ignored(small):
     assert (whole.n_subjects, whole.n_missing) == ((X["time"] > 1.5).sum(), 0)
 
 
+def test_a_models_distal_outcome_is_not_known_at_the_landmark(small):
+    X = small[1]
+    model = clone(small[0]).set_params(distal_outcomes=["gaussian"]).fit(X)
+    changes = X["gaussian"], X["gaussian"].to_numpy()[::-1], np.nan
+    first, *others = (distal_survival(model, X.assign(gaussian=each), EVENT, at=1.5).estimates for each in changes)
+    for other in others:
+        assert_allclose(other["estimate"], first["estimate"])
+
+
 ANALYSES = {
     "means": lambda model, X, **options: distal_outcome(model, X, "following", **options),
     "bch": lambda model, X, **options: distal_outcome(model, X, "gaussian", method="bch", **options),
