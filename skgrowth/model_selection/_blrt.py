@@ -161,7 +161,10 @@ class Draw:
         if not null.model.has_many_maxima:  # its other starts can wait for a closer look
             self.class_path.base = self.class_path.search(alternative.one_class).run(1)
         self.smaller = self.class_path.base
-        self.confirmed = null.parameterization.n_classes == 1
+        is_single = null.parameterization.n_classes == 1
+        #: The plain model of one class is a case of the null, unless that has a single class, with fixed values.
+        self.holds_the_base = not (is_single and null.parameterization.specification.fixed_by_class)
+        self.confirmed = is_single and self.holds_the_base
         if not self.confirmed:
             self.smaller = self.class_path.search(null.parameterization)
             self.smaller.start_from(null.internal[None])
@@ -186,7 +189,8 @@ class Draw:
                 search.tighten(tol)
 
     def statistic(self) -> float:
-        gain = self.larger.best_value() - max(_best(self.smaller), self.class_path.base.best_value())
+        base = self.class_path.base.best_value() if self.holds_the_base else -np.inf
+        gain = self.larger.best_value() - max(_best(self.smaller), base)
         return max(2 * self.class_path.panel.weights.sum() * gain, 0.0)
 
     def confirmed_statistic(self) -> float:

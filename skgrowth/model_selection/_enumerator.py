@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from skgrowth._data.per_subject import aligned
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
 from skgrowth._estimators.training import Training
+from skgrowth._model.components.membership import MEMBERSHIP
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.checkpoints import CheckpointStore
 from skgrowth._optimize.refinement import refine_quadrature
@@ -51,7 +52,8 @@ class ClassEnumerator(Selector):
     Parameters
     ----------
     estimator : GBTMRegressor, LGMMClassifier or UnstructuredMixture
-        The model. Its ``n_components`` is ignored, and it may set nothing for single classes.
+        The model. Its ``n_components`` is ignored, and it may set nothing for single classes but
+        fixed values of class 0: ``fixed={"linear[0]": 0}`` keeps one class flat at every number.
     n_components : int or list of int, default=6
         The numbers of classes to compare; an integer K means 1 to K.
     criterion : {"bic", "aic", "sabic", "icl", "blrt", "cv"}, default="bic"
@@ -216,9 +218,9 @@ class ClassEnumerator(Selector):
         folds = [] if cv is None else splits(cv, training.frame, aligned(groups, "groups", X), seed, training.rows)
         warn(training.warnings)
 
-        parameterizations = [
-            Parameterization(training.model, training.specification.uniform(k)) for k in range(1, counts[-1] + 1)
-        ]
+        stated = training.specification
+        specifications = (replace(stated.uniform(k), fixed=stated.fixed) for k in range(1, counts[-1] + 1))
+        parameterizations = [Parameterization(training.model, each) for each in specifications]
         tested = [k for k in counts if k > 1 and n_draws]
         n_fits = len(parameterizations) * (1 + len(folds)) + n_draws * len(tested)
         with self._progress_bar("Enumerating", n_fits) as bar, one_job():
@@ -313,6 +315,9 @@ class ClassEnumerator(Selector):
 
     def _follow_classes(self, order: Integers) -> None:
         self.estimators_ = self.estimators_ | {self.n_components_: self.best_estimator_}
+
+    def _holds_at_every_count(self, fixed: str) -> bool:
+        return fixed.endswith("[0]") and not fixed.startswith(MEMBERSHIP.name)
 
     def _n_draws(self, training: Training) -> int:
         """The most draws for each BLRT; 0 if there is none."""

@@ -19,6 +19,8 @@ from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._space import MOST_VARIANCES, common_factors
 from skgrowth.model_selection._trials import Question, Trial, Trials, scored
 
+Variation = tuple[str, dict[str, Any]]
+
 
 class Rival(NamedTuple):
     feature: str  # what sets it apart, such as "a skewed scale"
@@ -123,7 +125,9 @@ class Rivals:
     @cached_property
     def _models(self) -> list[_Model]:
         found = []
-        for feature, params in _variations(self.settings, self.training, self.recording):
+        for feature, params in _without_fixed_classes(
+            _variations(self.settings, self.training, self.recording), self.training
+        ):
             settings = {**self.settings, **params, "n_components": 1}
             with suppress(ValueError):  # the data or the stated constraints rule it out
                 training = self.training.respecified(settings | {"family": as_families(settings["family"])})
@@ -133,9 +137,17 @@ class Rivals:
         return [each for each in found if not each.trials.found[1].passed_over]
 
 
-def _variations(
-    settings: Mapping[str, Any], training: Training, recording: Recording
-) -> Iterator[tuple[str, dict[str, Any]]]:
+def _without_fixed_classes(variations: Iterator[Variation], training: Training) -> Iterator[Variation]:
+    """No rival keeps a class flat; and if the stated model does, giving that up alone makes one."""
+    if not training.specification.fixed_by_class:
+        yield from variations
+        return
+    freed = {"fixed": training.specification.uniform(1).fixed or None}
+    yield "nothing fixed for one class alone", freed
+    yield from ((feature, params | freed) for feature, params in variations)
+
+
+def _variations(settings: Mapping[str, Any], training: Training, recording: Recording) -> Iterator[Variation]:
     """Each rival's feature, and the parameters that give it to the stated model."""
     model, families = training.model, [process.family for process in training.model.repeated]
     exact = all(process.distribution.kernel is None for process in model.repeated)

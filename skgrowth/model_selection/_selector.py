@@ -41,6 +41,7 @@ from skgrowth.model_selection import _choice, _verdict
 from skgrowth.model_selection._rivals import Contest
 
 PATIENCE = 3  # seconds of work before a progress bar appears
+_A_FLAT_CLASS = "A ClassEnumerator can keep class 0 flat at every number, with fixed={'linear[0]': 0}."
 
 
 class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
@@ -191,7 +192,8 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             by_outcome = parameters[name].values() if isinstance(parameters[name], Mapping) else [parameters[name]]
             if any(map(is_list, by_outcome)):
                 raise ValueError(
-                    f"The estimator lists a {name} for each class, which has no meaning at another number."
+                    f"The estimator lists a {name} for each class, which has no meaning at another number. "
+                    + _A_FLAT_CLASS
                 )
         n_jobs = parameters["n_jobs"] if self.n_jobs is None else self.n_jobs
         training = Training.read(
@@ -201,11 +203,11 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
             None,
             heavy_tails=heavy_tails,
         )
-        of_one_class = training.specification.fixed_by_class + training.specification.tied_by_class
-        if of_one_class:
+        fixed = [name for name in training.specification.fixed_by_class if not self._holds_at_every_count(name)]
+        if of_one_class := fixed + training.specification.tied_by_class:
             raise ValueError(
                 f"The estimator ties or fixes {quoted(of_one_class)}, which has no meaning at another number of "
-                "classes."
+                f"classes. {_A_FLAT_CLASS}"
             )
         require_weight_type(training.weight_type, "Every criterion")
         return replace(training, settings=replace(training.settings, least_share=self._least_share(training)))
@@ -223,6 +225,10 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
     def _estimators(self) -> list[TrajectoryMixture]:
         """All that it was given."""
         return [self.estimator]
+
+    def _holds_at_every_count(self, fixed: str) -> bool:
+        """Whether it can honour a fixed value that singles a class out."""
+        return False
 
     def _least_share(self, training: Training) -> float:
         return float(self.min_class_share)

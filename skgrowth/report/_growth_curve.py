@@ -54,7 +54,7 @@ class GrowthCurve:
         criterion = enumeration.criterion if enumeration.criterion in CRITERIA else "bic"
         own, other = compare_models({"curve": model, "chosen": enumeration.best_estimator_})[criterion]
         single = enumeration.estimators_.get(1)
-        same = single is not None and model.parameters(None).index.equals(single.parameters(None).index)
+        same = single is not None and _free_labels(model) == _free_labels(single)
         return cls(
             model=model,
             tests=_variance_tests(model, analysis.X, weights),
@@ -71,6 +71,10 @@ class GrowthCurve:
     @property
     def wins(self) -> bool:
         return self.lead > 0 and not self.is_chosen and not self.model.degenerate_
+
+
+def _free_labels(model: Fitted) -> list[str]:
+    return [each.label for each in results_of(model).parameterization.parameters if each.fixed is None]
 
 
 def _one_class_settings(fit: FitResults) -> dict[str, Any]:

@@ -177,7 +177,7 @@ def test_y_does_not_choose(cohort):
     ("estimator", "options", "message"),
     [
         (sg.GBTMRegressor(degree=[1, 2]), {}, "a degree for each class"),
-        (sg.GBTMRegressor(fixed={"linear[0]": 0}), {}, r"fixes 'linear\[0\]'"),
+        (sg.GBTMRegressor(fixed={"linear[1]": 0}), {}, r"fixes 'linear\[1\]'"),
         (sg.GBTMRegressor(), {"criterion": "entropy"}, "criterion must be"),
         (sg.GBTMRegressor(), {"criterion": "blrt", "n_bootstrap": 10}, "at least 19"),
     ],
