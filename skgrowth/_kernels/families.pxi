@@ -5,10 +5,13 @@
 #                        y            size        flag            a                   b
 #     POISSON            count        1
 #     BERNOULLI          0 or 1       1
+#     BERNOULLI_PROBIT   0 or 1       1
 #     BINOMIAL           successes    trials
 #     ZERO_INFLATED      count        1                           logit of inflation
 #     NEGATIVE_BINOMIAL  count        1                           dispersion
+#     ZINB               count        1                           logit of inflation  dispersion
 #     ORDINAL            has a lower  has an upper threshold      the lower           the upper
+#     ORDINAL_PROBIT     the same
 #     CENSORED           value        1           -1 or 1 if at   variance
 #                                                 a bound
 #     BETA               log y        1           log(1 - y)      dispersion
@@ -16,16 +19,23 @@
 
 from skgrowth._kernels.likelihood cimport (
     BERNOULLI,
+    BERNOULLI_PROBIT,
     BETA,
     BINOMIAL,
     CENSORED,
     LOGARITHM,
     NEGATIVE_BINOMIAL,
     ORDINAL,
+    ORDINAL_PROBIT,
     POISSON,
     ZERO_INFLATED,
+    ZINB,
 )
 from skgrowth._kernels.simd cimport log_gamma, log_one_plus, log_rising, magnitude, scaled_erfc
+
+cdef double LEAST_DISPERSION = 1e-9  # added, so that no dispersion, the Poisson, is an ordinary point
+cdef double LEAST_GAP = 1e-7         # between two probit thresholds; the chance of a level is a difference
+cdef double NO_THRESHOLD = 1e6       # a probit's outer levels end this far from eta
 
 
 cdef struct Visit:
@@ -55,21 +65,60 @@ cdef inline Logistic logistic(vec odds) noexcept nogil:
     return Logistic(chance, rest, chance * rest, larger(chance, rest))
 
 
+cdef struct NormalCdf:
+    vec value      # log Phi(x) is value + log(factor), and neither underflows
+    vec factor
+    vec hazard     # phi(x) / Phi(x)
+
+
+cdef inline vec scaled_tail(vec x) noexcept nogil:
+    """Phi(-|x|) exp(x^2 / 2)."""
+    return scaled_erfc(magnitude(x) * 0.7071067811865476) * 0.5
+
+
+cdef inline NormalCdf normal_cdf(vec x) noexcept nogil:
+    cdef vec zero = splat(0.0), one = splat(1.0), exponent = x * x * -0.5
+    cdef vec tail = scaled_tail(x), height = exp_negative(exponent)
+    cdef vec factor = where_less(x, zero, tail, one - tail * height)
+    cdef vec hazard = where_less(x, zero, one, height) * 0.3989422804014327 / factor
+    return NormalCdf(where_less(x, zero, exponent, zero), factor, hazard)
+
+
 cdef inline vec rate(vec eta) noexcept nogil:
     """exp(eta), capped so that a product of four is finite."""
     return exp_negative(smaller(splat(150.0), eta))
 
 
+cdef inline bint is_binary(int family) noexcept nogil:
+    return family == BERNOULLI or family == BERNOULLI_PROBIT
+
+
+cdef inline bint is_ordinal(int family) noexcept nogil:
+    return family == ORDINAL or family == ORDINAL_PROBIT
+
+
+cdef inline bint is_inflated(int family) noexcept nogil:
+    return family == ZERO_INFLATED or family == ZINB
+
+
 cdef inline bint has_factor(int family) noexcept nogil:
-    return family == BERNOULLI or family == ORDINAL or family == ZERO_INFLATED or family == CENSORED
+    return is_binary(family) or is_ordinal(family) or is_inflated(family) or family == CENSORED
 
 
 cdef inline bint has_extras(int family) noexcept nogil:
-    return family != POISSON and family != BERNOULLI and family != BINOMIAL and family != LOGARITHM
+    return family != POISSON and not is_binary(family) and family != BINOMIAL and family != LOGARITHM
+
+
+cdef inline bint has_b(int family) noexcept nogil:
+    return is_ordinal(family) or family == ZINB
+
+
+cdef inline bint reads_power(int family) noexcept nogil:
+    return family != CENSORED and family != LOGARITHM and family != BERNOULLI_PROBIT and family != ORDINAL_PROBIT
 
 
 cdef inline bint is_concave(int family) noexcept nogil:
-    return family != ZERO_INFLATED and family != BETA
+    return not is_inflated(family) and family != BETA
 
 
 cdef inline vec threshold_ratio(const Visit* visit) noexcept nogil:
@@ -77,22 +126,33 @@ cdef inline vec threshold_ratio(const Visit* visit) noexcept nogil:
     return visit.y * visit.size * exp_negative(smaller(visit.a - visit.b, splat(0.0)))
 
 
+cdef inline vec prepare_dispersion(Visit* visit, vec* dispersion, vec* derivative) noexcept nogil:
+    """A negative binomial's gamma functions, and their derivative. The visit keeps the dispersion's reciprocal."""
+    cdef vec slope, value
+    dispersion[0] = dispersion[0] + LEAST_DISPERSION
+    visit.kept_too = splat(1.0) / dispersion[0]
+    value = log_rising(visit.kept_too, visit.y, &slope)
+    derivative[0] = -slope * visit.kept_too * visit.kept_too
+    return value
+
+
 cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
     """The part that does not depend on eta."""
     cdef vec zero = splat(0.0), one = splat(1.0), first, second, third
     cdef Density out = Density(zero, one, zero, zero, zero, zero)
     cdef Logistic inflation
-    if family == ZERO_INFLATED:
+    if is_inflated(family):
         inflation = logistic(rate(visit.a))
         visit.kept = inflation.chance
         out.value = -visit.size * larger(visit.a, zero)
         out.factor = where_less(zero, visit.size, inflation.likelier, one)
         out.da = -visit.size * visit.kept
+        if family == ZINB:
+            out.value = out.value + prepare_dispersion(visit, &visit.b, &out.db)
     elif family == NEGATIVE_BINOMIAL:
-        visit.a = visit.a + 1e-9  # so that no dispersion, the Poisson, is an ordinary point
-        visit.kept = one / visit.a
-        out.value = log_rising(visit.kept, visit.y, &first)
-        out.da = -first * visit.kept * visit.kept
+        out.value = prepare_dispersion(visit, &visit.a, &out.da)
+    elif family == ORDINAL_PROBIT:
+        visit.b = where_less(zero, visit.y * visit.size, larger(visit.b, visit.a + LEAST_GAP), visit.b)
     elif family == ORDINAL:
         first = threshold_ratio(visit)
         second = larger(one - first, splat(1e-30))
@@ -114,11 +174,11 @@ cdef inline Density prepare(int family, Visit* visit) noexcept nogil:
 
 
 cdef inline Density density(int family, const Visit* visit, vec eta, vec power) noexcept nogil:
-    cdef vec zero = splat(0.0), one = splat(1.0), y = visit.y, size = visit.size, mean = size * power, spread, share
+    cdef vec zero = splat(0.0), one = splat(1.0), y = visit.y, size = visit.size, mean = size * power, share
     cdef Density out = Density(zero, one, zero, zero, zero, zero)
     cdef Logistic first, second
     if family == POISSON:
-        out.value, out.slope, out.bend = y * eta - mean, y - mean, -mean
+        out = poisson(visit, eta, mean)
     elif family == BERNOULLI or family == BINOMIAL:
         first = logistic(mean if family == BERNOULLI else power)
         out.value = y * eta - size * larger(eta, zero)
@@ -127,19 +187,16 @@ cdef inline Density density(int family, const Visit* visit, vec eta, vec power) 
         else:
             out.value = out.value + size * log_positive(first.likelier)
             out.slope, out.bend = y - size * first.chance, -size * first.spread
+    elif family == BERNOULLI_PROBIT:
+        out = binary_probit(visit, eta)
     elif family == ZERO_INFLATED:
-        share = where_less(zero, y, zero, size)  # 1 at a zero
-        first = logistic(rate(visit.a + mean))
-        out.da = share * first.chance  # that the zero is a structural one
-        out.value = where_less(zero, share, larger(visit.a, -mean), y * eta - mean)
-        out.factor = where_less(zero, share, one / first.likelier, one)
-        out.slope = y - mean * (one - out.da)
-        out.bend = mean * (share * mean * first.spread - (one - out.da))
+        out = inflated(visit, poisson(visit, eta, mean))
     elif family == NEGATIVE_BINOMIAL:
-        spread, share = log_one_plus(visit.a * mean), one / (visit.a * mean + 1.0)
-        out.value = y * eta - (y + visit.kept) * spread
-        out.slope, out.bend = (y - mean) * share, -mean * (visit.a * y + 1.0) * share * share
-        out.da = (spread * visit.kept - mean * share) * visit.kept - y * mean * share
+        out = negative_binomial(visit, eta, mean, visit.a)
+    elif family == ZINB:
+        out = inflated(visit, negative_binomial(visit, eta, mean, visit.b))
+    elif family == ORDINAL_PROBIT:
+        out = ordinal_probit(visit, eta)
     elif family == ORDINAL:
         first, second = logistic(power * visit.kept), logistic(mean * visit.kept_too)  # of passing each threshold
         out.da, out.db = -y * first.rest, second.chance
@@ -157,18 +214,67 @@ cdef inline Density density(int family, const Visit* visit, vec eta, vec power) 
     return out
 
 
+cdef inline Density poisson(const Visit* visit, vec eta, vec mean) noexcept nogil:
+    return Density(visit.y * eta - mean, splat(1.0), visit.y - mean, -mean, splat(0.0), splat(0.0))
+
+
+cdef inline Density negative_binomial(const Visit* visit, vec eta, vec mean, vec dispersion) noexcept nogil:
+    """Its `da` is the derivative in the dispersion."""
+    cdef vec y = visit.y, shape = visit.kept_too
+    cdef vec spread = log_one_plus(dispersion * mean), share = splat(1.0) / (dispersion * mean + 1.0)
+    cdef vec bend = -mean * (dispersion * y + 1.0) * share * share
+    cdef vec da = (spread * shape - mean * share) * shape - y * mean * share
+    return Density(y * eta - (y + shape) * spread, splat(1.0), (y - mean) * share, bend, da, splat(0.0))
+
+
+cdef inline Density inflated(const Visit* visit, Density count) noexcept nogil:
+    """Add extra zeros, of log odds a, to a count's density. The count's own parameter becomes b."""
+    cdef vec zero = splat(0.0), one = splat(1.0), at_zero = where_less(zero, visit.y, zero, visit.size)
+    cdef Logistic extra = logistic(rate(visit.a - count.value))  # that a zero is an extra one
+    cdef vec counted = one - at_zero * extra.chance
+    cdef vec value = where_less(zero, at_zero, larger(visit.a, count.value), count.value)
+    cdef vec factor = where_less(zero, at_zero, one / extra.likelier, one)
+    cdef vec bend = counted * count.bend + at_zero * extra.spread * count.slope * count.slope
+    return Density(value, factor, counted * count.slope, bend, at_zero * extra.chance, counted * count.da)
+
+
+cdef inline Density binary_probit(const Visit* visit, vec eta) noexcept nogil:
+    cdef vec zero = splat(0.0), sign = visit.y * 2.0 - visit.size, x = sign * eta
+    cdef NormalCdf chance = normal_cdf(x)
+    cdef vec factor = where_less(zero, visit.size, chance.factor, splat(1.0))
+    cdef vec bend = -visit.size * chance.hazard * (chance.hazard + x)
+    return Density(chance.value, factor, sign * chance.hazard, bend, zero, zero)
+
+
+cdef inline Density ordinal_probit(const Visit* visit, vec eta) noexcept nogil:
+    """Phi(high) - Phi(low). The interval is reflected to lie mostly below 0, where the tails keep their digits."""
+    cdef vec zero = splat(0.0), one = splat(1.0)
+    cdef vec low = where_less(zero, visit.y, visit.a - eta, splat(-NO_THRESHOLD))
+    cdef vec high = where_less(zero, visit.size, visit.b - eta, splat(NO_THRESHOLD))
+    cdef vec near = smaller(high, -low), far = smaller(low, -high)
+    cdef vec value = where_less(near, zero, near * near * -0.5, zero)
+    cdef vec near_height = exp_negative(near * near * -0.5 - value), far_height = exp_negative(far * far * -0.5 - value)
+    cdef vec tail = scaled_tail(near) * near_height
+    cdef vec factor = where_less(near, zero, tail, one - tail) - scaled_tail(far) * far_height
+    cdef vec scale = splat(0.3989422804014327) / factor
+    cdef vec da = -where_less(high, -low, far_height, near_height) * scale
+    cdef vec db = where_less(high, -low, near_height, far_height) * scale
+    cdef vec slope = -da - db
+    return Density(value, factor, slope, da * (slope - low) - db * (high - slope), da, db)
+
+
 cdef inline Density censored(const Visit* visit, vec eta) noexcept nogil:
     cdef vec zero = splat(0.0), one = splat(1.0), precision = visit.kept * visit.kept
-    cdef vec z = (visit.y - eta) * visit.kept * visit.size, x, tail, height, hazard, bound
+    cdef vec z = (visit.y - eta) * visit.kept * visit.size, x, hazard, bound
+    cdef NormalCdf chance
     cdef vec half = z * z * 0.5
     cdef Density out = Density(-half, one, z * visit.kept, -precision * visit.size, half * precision, zero)
-    if visit.any_flag:  # the probability is Phi(x), and hazard is phi(x) / Phi(x)
+    if visit.any_flag:  # the probability is Phi(x)
         x, bound = -visit.flag * z, visit.flag * visit.flag
-        tail, height = scaled_erfc(magnitude(x) * 0.7071067811865476) * 0.5, exp_negative(x * x * -0.5)
-        tail = where_less(x, zero, tail, one - tail * height)
-        hazard = where_less(x, zero, one, height) * 0.3989422804014327 / tail
-        out.value = where_less(zero, bound, where_less(x, zero, out.value, zero), out.value)
-        out.factor = where_less(zero, bound, tail, one)
+        chance = normal_cdf(x)
+        hazard = chance.hazard
+        out.value = where_less(zero, bound, chance.value, out.value)
+        out.factor = where_less(zero, bound, chance.factor, one)
         out.slope = where_less(zero, bound, hazard * visit.flag * visit.kept, out.slope)
         out.bend = where_less(zero, bound, -hazard * (hazard + x) * precision, out.bend)
         out.da = where_less(zero, bound, hazard * x * precision * -0.5, out.da)
@@ -189,15 +295,27 @@ cdef inline Density beta(const Visit* visit, vec power) noexcept nogil:
     return Density(visit.size * value, splat(1.0), slope, bend, da, splat(0.0))
 
 
-cdef inline void working_weights(int family, const Visit* visit, const Density* at, vec power, vec* out) noexcept nogil:
-    """Rough information along eta and a; for ORDINAL, along eta - a, eta - b and a - b."""
-    cdef vec spread, ratio, gap
+cdef inline vec dispersion_weight(vec mean, vec dispersion) noexcept nogil:
+    cdef vec spread = mean / (dispersion * mean + 1.0)
+    return spread * spread * 0.5 / (dispersion + 1.0)
+
+
+cdef inline void working_weights(
+    int family, const Visit* visit, const Density* at, vec eta, vec power, vec* out
+) noexcept nogil:
+    """Rough information along eta, a and b; for an ordinal, along eta - a, eta - b and a - b."""
+    cdef vec spread, ratio, gap, counted
     out[0], out[1], out[2] = magnitude(at.bend), splat(0.0), splat(0.0)
-    if family == ZERO_INFLATED:
-        out[0], out[1] = visit.y - at.slope, visit.size * visit.kept * (splat(1.0) - visit.kept)
+    if is_inflated(family):
+        counted = visit.size - at.da  # the chance that the value is no extra zero
+        out[0], out[1] = counted * power, visit.size * visit.kept * (splat(1.0) - visit.kept)
+        if family == ZINB:
+            out[0], out[2] = out[0] / (visit.b * power + 1.0), counted * dispersion_weight(power, visit.b)
     elif family == NEGATIVE_BINOMIAL:
-        spread = visit.size * power / (visit.a * power + 1.0)
-        out[1] = spread * spread * 0.5 / (visit.a + 1.0)
+        out[1] = visit.size * dispersion_weight(power, visit.a)
+    elif family == ORDINAL_PROBIT:
+        out[0], out[1] = magnitude(at.da * (at.slope - visit.a + eta)), magnitude(at.db * (visit.b - eta - at.slope))
+        out[2] = -at.da * at.db
     elif family == ORDINAL:
         spread, ratio = visit.y * logistic(power * visit.kept).spread, threshold_ratio(visit)
         gap = larger(splat(1.0) - ratio, splat(1e-150))

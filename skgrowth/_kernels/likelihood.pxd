@@ -8,6 +8,9 @@ cpdef enum Family:
     CENSORED
     BETA
     LOGARITHM
+    BERNOULLI_PROBIT
+    ORDINAL_PROBIT
+    ZINB
 
 
 cdef struct Outputs:

@@ -100,7 +100,7 @@ cdef class Quadrature(Buffers):
             for j in range(r):
                 powers = self.grid.powers + (t * r + j) * n
                 powers[n >> 1] = splat(1.0)
-                for i in range(0 if self.family == CENSORED else n >> 1):  # the points are symmetric about 0
+                for i in range(n >> 1 if reads_power(self.family) else 0):  # the points are symmetric about 0
                     power = rate(larger(scaled[j] * self.grid.points[i], splat(-150.0)))
                     powers[i], powers[n - 1 - i] = power, splat(1.0) / power
             if has_extras(self.family):
@@ -185,7 +185,7 @@ cdef class Quadrature(Buffers):
         cdef const vec* weighted_points = self.weighted_points
         cdef const vec* slopes
         cdef vec total, moment, da, db
-        cdef bint ordinal = self.family == ORDINAL
+        cdef bint with_b = has_b(self.family)
         cdef Row* row
         for t in range(count):
             row, slopes = rows + t, self.grid.slopes + t * n * width
@@ -195,7 +195,7 @@ cdef class Quadrature(Buffers):
                 moment = moment + weighted_points[i] * slopes[i * width]
                 if width > 1:
                     da = da + weights[i] * slopes[i * width + 1]
-                if width > 1 and ordinal:
+                if width > 1 and with_b:
                     db = db + weights[i] * slopes[i * width + 2]
             row.d_eta, row.d_reach[r - 1] = row.d_eta + total, moment
             for j in range(r - 1):

@@ -3,7 +3,7 @@
 # With b = R z and R R' = Psi, a Quadrature integrates over the standard normal z.
 
 cdef enum:
-    OFFSET = 3  # a row is y, size, flag and offset; then X; then the features of a and, for ORDINAL, of b
+    OFFSET = 3  # a row is y, size, flag and offset; then X; then the features of a and of any b
 
 
 cdef struct Root:
@@ -38,11 +38,12 @@ cdef class Responses(Term):
         """`rule` is None without random effects."""
         self.family, self.n_classes, self.n_random = family, n_classes, n_random
         self.n_blocks, self.n_covariates = packed.covariates.shape[:2]
-        self.n_columns, self.n_extras, self.width = packed.n_columns, packed.n_extras, packed.data.shape[1]
+        self.n_columns, self.width = packed.n_columns, packed.data.shape[1]
+        self.n_extras = max(self.width - OFFSET - 1 - self.n_columns, 0) // (1 + has_b(family))
         if n_random:
             self.quadrature = Quadrature(family, rule, packed.most_rows)
             self.rank = self.quadrature.grid.rank
-        width = OFFSET + 1 + self.n_columns + self.n_extras * (2 if family == ORDINAL else 1)
+        width = OFFSET + 1 + self.n_columns + self.n_extras * (1 + has_b(family))
         if packed.data.shape[1:] != (width, LANES) or not self.rank <= n_random <= min(self.n_columns, MAX_RANDOM):
             raise ValueError("The responses do not suit this instruction set, family or quadrature.")
         self.n_parameters = self.n_covariates * self.n_columns + triangular(n_random) + self.n_extras
@@ -122,7 +123,7 @@ cdef class Responses(Term):
                 a, b = splat(0.0), splat(0.0)
                 for j in range(m):
                     a = a + x[w + j] * extras[j]
-                for j in range(m if self.family == ORDINAL else 0):
+                for j in range(m if has_b(self.family) else 0):
                     b = b + x[w + m + j] * extras[j]
                 row.visit.a, row.visit.b = a, b
                 constant = prepare(self.family, &row.visit)
@@ -158,7 +159,7 @@ cdef class Responses(Term):
             total = splat(0.0)
             for t in range(rows):
                 total = total + self.rows[t].d_a * x[t * width + w + j]
-            for t in range(rows if self.family == ORDINAL else 0):
+            for t in range(rows if has_b(self.family) else 0):
                 total = total + self.rows[t].d_b * x[t * width + w + m + j]
             scores[self.n_parameters - m + j] = total
 
@@ -204,7 +205,7 @@ cdef class Responses(Term):
         cdef const vec* mode = self.mode_of(k, block)
         cdef const vec* x
         cdef vec* along
-        cdef bint ordinal = self.family == ORDINAL
+        cdef bint ordinal = is_ordinal(self.family), with_b = has_b(self.family)
         cdef Row* row
         cdef vec working[3]
         cdef vec total
@@ -216,10 +217,10 @@ cdef class Responses(Term):
         memset(own, 0, size * size * sizeof(vec))
         for t in range(rows):
             x, row = design + t * self.width, self.rows + t
-            working_weights(self.family, &row.visit, &row.at, row.power, working)
+            working_weights(self.family, &row.visit, &row.at, row.centre, row.power, working)
             row.d_eta = working[0] + working[1] if ordinal else working[0]
             for i in range(m):
-                if not any_less(splat(0.0), magnitude(x[w + i]) + magnitude(x[w + i + m * ordinal])):
+                if not any_less(splat(0.0), magnitude(x[w + i]) + magnitude(x[w + i + m * with_b])):
                     continue
                 along = own + (w + i) * size
                 if ordinal:
@@ -227,8 +228,9 @@ cdef class Responses(Term):
                         along[j] = along[j] - (working[0] * x[w + i] + working[1] * x[w + m + i]) * x[j]
                 for j in range(w, w + i + 1):
                     total = working[not ordinal] * x[w + i] * x[j]
+                    if with_b:
+                        total = total + working[1 if ordinal else 2] * x[w + m + i] * x[m + j]
                     if ordinal:
-                        total = total + working[1] * x[w + m + i] * x[m + j]
                         total = total + working[2] * (x[w + i] - x[w + m + i]) * (x[j] - x[m + j])
                     along[j] = along[j] + total
         for i in range(size):

@@ -53,6 +53,12 @@ cdef vec sweep(int family, Sweep kind, Row* rows, Py_ssize_t count, const Grid* 
         return sweep_as(CENSORED, kind, rows, count, grid)
     if family == BETA:
         return sweep_as(BETA, kind, rows, count, grid)
+    if family == BERNOULLI_PROBIT:
+        return sweep_as(BERNOULLI_PROBIT, kind, rows, count, grid)
+    if family == ORDINAL_PROBIT:
+        return sweep_as(ORDINAL_PROBIT, kind, rows, count, grid)
+    if family == ZINB:
+        return sweep_as(ZINB, kind, rows, count, grid)
     return at_centres(LOGARITHM, rows, count)
 
 
@@ -68,6 +74,8 @@ cdef inline vec sweep_as(int family, Sweep kind, Row* rows, Py_ssize_t count, co
 
 cdef inline bint factors_are_due(int family, Py_ssize_t t) noexcept nogil:
     """Whether to take the logarithm of the factors up to row t, before their product can leave a double's range."""
+    if family == ORDINAL_PROBIT:  # whose factors can be as small as the gap between two thresholds
+        return t & 15 == 15
     return has_factor(family) and t & 31 == 31
 
 
@@ -78,7 +86,7 @@ cdef inline vec at_centres(int family, Row* rows, Py_ssize_t count) noexcept nog
     cdef Density at
     for t in range(count):
         row = rows + t
-        if family != CENSORED and family != LOGARITHM:
+        if reads_power(family):
             row.power = rate(row.centre)
         at = density(family, &row.visit, row.centre, row.power)
         total, product = total + at.value, product * at.factor
@@ -131,7 +139,7 @@ cdef inline void along_line(int family, const Row* rows, Py_ssize_t count, Grid 
                 grid.factors[i] = grid.factors[i] * at.factor
             if has_extras(family):
                 slopes[i * width + 1] = at.da
-            if family == ORDINAL:
+            if has_b(family):
                 slopes[i * width + 2] = at.db
         for i in range(first, n - first if factors_are_due(family, t) else 0):
             grid.values[i], grid.factors[i] = grid.values[i] + log_positive(grid.factors[i]), splat(1.0)

@@ -3,7 +3,7 @@
 from skgrowth.families._base import Family, Gaussian
 from skgrowth.families._bounded import Beta, CensoredNormal
 from skgrowth.families._categories import Bernoulli, Binomial, Ordinal
-from skgrowth.families._counts import NegativeBinomial, Poisson, ZeroInflatedPoisson
+from skgrowth.families._counts import NegativeBinomial, Poisson, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from skgrowth.families._latent import LatentProcess
 from skgrowth.families._scaled import SkewT, StudentT
 
@@ -20,5 +20,6 @@ __all__ = [
     "Poisson",
     "SkewT",
     "StudentT",
+    "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
 ]

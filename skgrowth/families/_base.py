@@ -58,7 +58,7 @@ class Encoded(NamedTuple):
     size: Any = 1.0
     flag: Any = 0.0
     offset: Any = 0.0
-    features: Floats | None = None  # (observations, auxiliary parameters) of a; for an ordinal, then of b
+    features: Floats | None = None  # (observations, auxiliary parameters) of a; then of b, if the kernel has one
 
 
 class Latent(NamedTuple):
@@ -74,7 +74,7 @@ class Latent(NamedTuple):
 class Distribution(ABC):
     """A family, settled on an outcome. The standardised linear predictor is (eta - centre) / unit."""
 
-    kernel: ClassVar[Kernel | None] = None  # None: normal, given any link
+    kernel: Kernel | None = None  # None: normal, given any link
     has_residual: ClassVar[bool] = False
     fixed_residual: ClassVar[float | None] = None
     measure: Any = "mass"  # likelihoods compare only where this agrees
@@ -145,7 +145,7 @@ class Family(Recipe, ABC):
     --------
     Gaussian, StudentT, SkewT, CensoredNormal, LatentProcess, Beta : For continuous outcomes.
     Bernoulli, Binomial, Ordinal : For binary outcomes, successes and ordered levels.
-    Poisson, ZeroInflatedPoisson, NegativeBinomial : For counts.
+    Poisson, ZeroInflatedPoisson, NegativeBinomial, ZeroInflatedNegativeBinomial : For counts.
     """
 
     normal_given_scale: ClassVar[bool] = False  # so that all that needs a Gaussian outcome works with it

@@ -1,11 +1,11 @@
-"""Binary and ordered outcomes, with a logit link."""
+"""Binary and ordered outcomes, with a logit or probit link."""
 
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import betainc, expit, gammaln, logit
+from scipy.special import betainc, expit, gammaln, logit, ndtr, ndtri
 
 from skgrowth._auxiliary import POSITIVE, AuxiliaryParameter, ParameterKind
 from skgrowth._kernels.likelihood import Family as Kernel
@@ -20,7 +20,12 @@ THRESHOLDS = ParameterKind(
 
 @dataclass(frozen=True, repr=False)
 class Bernoulli(Family):
-    """A binary outcome: 0 and 1, or False and True. The growth factors describe the log odds of a 1.
+    """A binary outcome: 0 and 1, or False and True. The growth factors describe the log odds of a 1, or its probit.
+
+    Parameters
+    ----------
+    link : {"logit", "probit"}, default="logit"
+        With "probit", the outcome is 1 where the curve plus a standard normal residual is positive.
 
     See Also
     --------
@@ -33,13 +38,14 @@ class Bernoulli(Family):
     developmental trajectories. Sociological Methods and Research, 29, 374-393.
     """
 
+    link: str = "logit"
     needs: ClassVar[str] = "0 or 1"
 
     def outside(self, values: Floats, sizes: Floats) -> Booleans:
         return (values != 0) & (values != 1)
 
     def distribution(self, outcome: Outcome) -> Distribution:
-        return _Bernoulli(outcome)
+        return _BernoulliProbit(outcome) if _is_probit(self.link) else _Bernoulli(outcome)
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,6 +94,11 @@ class Ordinal(Family):
     first threshold is 0, and the classes share the others: ``threshold2``, ``threshold3``, ... Curves and predictions
     are mean scores; ``inference.level_probabilities`` gives each level's share.
 
+    Parameters
+    ----------
+    link : {"logit", "probit"}, default="logit"
+        With "probit", the normal distribution function takes the place of ``expit``.
+
     See Also
     --------
     Bernoulli : For two levels.
@@ -100,18 +111,50 @@ class Ordinal(Family):
     109-142.
     """
 
+    link: str = "logit"
     takes_levels: ClassVar[bool] = True
 
     def distribution(self, outcome: Outcome) -> Distribution:
-        return _Ordinal(outcome)
+        return _OrdinalProbit(outcome) if _is_probit(self.link) else _Ordinal(outcome)
 
 
-class _Binomial(Conditional):
+def _is_probit(link: Any) -> bool:
+    if not isinstance(link, str) or link not in ("logit", "probit"):
+        raise ValueError(f"link must be 'logit' or 'probit', but is {link!r}.")
+    return link == "probit"
+
+
+class _Linked(Conditional):
+    """Its chances are a symmetric distribution function of the linear predictor, less any threshold."""
+
+    chance: ClassVar[np.ufunc] = expit
+    quantile: ClassVar[np.ufunc] = logit
+
+
+class _Probit(_Linked):
+    """A normal linear predictor only widens the normal residual, so averaging over it needs no quadrature."""
+
+    chance, quantile = ndtr, ndtri
+
+    def _at_unit_variance(self, latent: Latent) -> Latent:
+        spread = np.sqrt(1 + np.maximum(latent.variance, 0))
+        return latent._replace(mean=latent.mean / spread, auxiliaries=latent.auxiliaries / spread[..., None])
+
+    def moments(self, latent: Latent) -> tuple[Floats, Floats]:
+        latent = self._at_unit_variance(latent)
+        return self.moments_at(latent.mean, latent)
+
+    def cdf(self, values: Floats, latent: Latent) -> Floats:
+        latent = self._at_unit_variance(latent)
+        return self.cdf_at(values, latent.mean, latent)
+
+
+class _Binomial(_Linked):
     kernel = Kernel.BINOMIAL
 
     def __init__(self, outcome: Outcome, equal_trials: bool = True) -> None:
         mean, size = outcome.learn("moments", Observed.moments)[0], outcome.learn("size", Observed.typical_size)
-        self.centre = float(logit(np.clip(mean / size, 1e-4, 1 - 1e-4)))
+        self.centre = float(self.quantile(np.clip(mean / size, 1e-4, 1 - 1e-4)))
         self.support = 0.0, size if equal_trials else np.inf
 
     def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
@@ -122,18 +165,22 @@ class _Binomial(Conditional):
         return gammaln(sizes + 1) - gammaln(values + 1) - gammaln(sizes - values + 1)
 
     def moments_at(self, eta: Floats, latent: Latent) -> tuple[Floats, Floats]:
-        return latent.sizes * expit(eta), latent.sizes * expit(eta) * expit(-eta)
+        return latent.sizes * self.chance(eta), latent.sizes * self.chance(eta) * self.chance(-eta)
 
     def cdf_at(self, values: Floats, eta: Floats, latent: Latent) -> Floats:
         failures = np.rint(latent.sizes) - values
-        return np.where(failures > 0, betainc(np.maximum(failures, 1), values + 1, expit(-eta)), 1.0)
+        return np.where(failures > 0, betainc(np.maximum(failures, 1), values + 1, self.chance(-eta)), 1.0)
 
     def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
-        return rng.binomial(np.rint(latent.sizes).astype(int), expit(latent.mean)).astype(float)
+        return rng.binomial(np.rint(latent.sizes).astype(int), self.chance(latent.mean)).astype(float)
 
 
 class _Bernoulli(_Binomial):
     kernel = Kernel.BERNOULLI
+
+
+class _BernoulliProbit(_Probit, _Binomial):
+    kernel = Kernel.BERNOULLI_PROBIT
 
 
 def _levels_and_shares(seen: Observed) -> tuple[Floats, Floats]:
@@ -141,7 +188,7 @@ def _levels_and_shares(seen: Observed) -> tuple[Floats, Floats]:
     return levels, np.bincount(codes, seen.weights) / seen.weights.sum()
 
 
-class _Ordinal(Conditional):
+class _Ordinal(_Linked):
     kernel = Kernel.ORDINAL
     levels: Floats
 
@@ -152,7 +199,7 @@ class _Ordinal(Conditional):
                 f"An ordinal outcome can have {MOST_LEVELS} levels, and this one has {len(self.levels):,}. For a long "
                 "scale, use families.LatentProcess or CensoredNormal."
             )
-        thresholds = logit(shares.cumsum()[:-1])
+        thresholds = self.quantile(shares.cumsum()[:-1])
         self.centre, self.support = -float(thresholds[:1].sum()), (self.levels[0], self.levels[-1])
         self.auxiliaries = tuple(
             AuxiliaryParameter(
@@ -168,7 +215,7 @@ class _Ordinal(Conditional):
 
     def above(self, eta: Floats, latent: Latent) -> Floats:
         """(..., levels - 1): the chance of exceeding each level."""
-        return expit(
+        return self.chance(
             eta[..., None]
             - np.concatenate([np.zeros((*latent.auxiliaries.shape[:-1], 1)), latent.auxiliaries], axis=-1)
         )
@@ -181,7 +228,11 @@ class _Ordinal(Conditional):
     def cdf_at(self, values: Floats, eta: Floats, latent: Latent) -> Floats:
         own = np.searchsorted(self.levels, values, side="right")[..., None] - 2 == np.arange(len(self.levels) - 2)
         threshold = np.where(values < self.levels[-1], np.einsum("...j,...j", latent.auxiliaries, own), np.inf)
-        return expit(threshold - eta)
+        return self.chance(threshold - eta)
 
     def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
         return self.levels[(rng.uniform(size=(*latent.mean.shape, 1)) < self.above(latent.mean, latent)).sum(axis=-1)]
+
+
+class _OrdinalProbit(_Probit, _Ordinal):
+    kernel = Kernel.ORDINAL_PROBIT

@@ -72,6 +72,7 @@ class ZeroInflatedPoisson(Poisson):
     --------
     Poisson : For counts with no excess zeros.
     NegativeBinomial : For counts with excess variance.
+    ZeroInflatedNegativeBinomial : For counts with both.
 
     References
     ----------
@@ -85,7 +86,7 @@ class ZeroInflatedPoisson(Poisson):
     degree: int = 0
 
     def distribution(self, outcome: Outcome) -> Distribution:
-        return _ZeroInflated(outcome, check_scalar(self.degree, "degree", Integral, min_val=0, max_val=6))
+        return _ZeroInflated(outcome, _Poisson(outcome), self.degree)
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,6 +104,7 @@ class NegativeBinomial(Poisson):
     --------
     Poisson : For counts whose variance equals their mean.
     ZeroInflatedPoisson : For counts with excess zeros.
+    ZeroInflatedNegativeBinomial : For counts with excess zeros and excess variance.
 
     References
     ----------
@@ -111,6 +113,47 @@ class NegativeBinomial(Poisson):
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _NegativeBinomial(outcome)
+
+
+@dataclass(frozen=True, repr=False)
+class ZeroInflatedNegativeBinomial(Poisson):
+    """Counts with excess zeros and excess variance. Each value is either an extra zero or a negative binomial count.
+
+    It has the ``dispersion`` of `NegativeBinomial` and the ``zero_inflation`` of `ZeroInflatedPoisson`. The classes
+    share them, unless ``class_specific`` names them.
+
+    Parameters
+    ----------
+    exposure : column, or list of columns, or their stem, optional
+        As for `Poisson`.
+    degree : int, default=0
+        As for `ZeroInflatedPoisson`.
+
+    See Also
+    --------
+    ZeroInflatedPoisson : With no dispersion.
+    NegativeBinomial : With no extra zeros.
+
+    References
+    ----------
+    Greene, W. H. (1994). Accounting for excess zeros and sample selection in Poisson and negative binomial regression
+    models. Working paper EC-94-10, Stern School of Business, New York University.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import skgrowth as sg
+    >>> rng = np.random.default_rng(0)
+    >>> counts = rng.negative_binomial(2, 0.2, (500, 5)) * rng.binomial(1, 0.7, (500, 5))
+    >>> model = sg.GBTMRegressor(1, family="zinb", random_state=0).fit(counts)
+    >>> print(model.parameters().loc["dispersion", "estimate"].round(1))
+    0.5
+    """
+
+    degree: int = 0
+
+    def distribution(self, outcome: Outcome) -> Distribution:
+        return _ZeroInflated(outcome, _NegativeBinomial(outcome), self.degree)
 
 
 def _rate(eta: Floats, latent: Latent) -> Floats:
@@ -124,11 +167,9 @@ class _Poisson(Conditional):
         mean, size = outcome.learn("moments", Observed.moments)[0], outcome.learn("size", Observed.typical_size)
         self.centre = float(np.log(max(mean, 1e-3) / size))
 
-    def features(self, times: Floats) -> Floats:
-        return np.ones((*times.shape, len(self.auxiliaries)))
-
     def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
-        return Encoded(values, offset=self.centre + np.log(sizes), features=self.features(times))
+        features = np.ones((len(values), len(self.auxiliaries)))
+        return Encoded(values, offset=self.centre + np.log(sizes), features=features)
 
     def log_constant(self, values: Floats, sizes: Floats) -> Floats:
         return -gammaln(values + 1)
@@ -141,40 +182,6 @@ class _Poisson(Conditional):
 
     def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
         return rng.poisson(_rate(latent.mean, latent)).astype(float)
-
-
-class _ZeroInflated(_Poisson):
-    kernel = Kernel.ZERO_INFLATED
-
-    def __init__(self, outcome: Outcome, degree: int) -> None:
-        super().__init__(outcome)
-        self.clock = outcome.learn("clock", lambda seen: seen.clock)
-        self.auxiliaries = tuple(
-            AuxiliaryParameter(
-                f"zero_inflation.{POWER_NAMES[j]}" if j else "zero_inflation",
-                ZERO_INFLATION,
-                scale=1 / column[j],
-                start=0.0 if j else -1.0,
-                earlier=tuple(column[:j]),
-            )
-            for j, column in enumerate(power_loadings(*self.clock, degree).T)
-        )
-
-    def features(self, times: Floats) -> Floats:
-        return ((times - self.clock[0]) / self.clock[1])[..., None] ** np.arange(len(self.auxiliaries))
-
-    def inflation(self, latent: Latent) -> Floats:
-        return expit((self.features(latent.times) * latent.auxiliaries).sum(axis=-1))
-
-    def moments_at(self, eta: Floats, latent: Latent) -> tuple[Floats, Floats]:
-        rate, zero = _rate(eta, latent), self.inflation(latent)
-        return (1 - zero) * rate, (1 - zero) * rate * (1 + zero * rate)
-
-    def cdf_at(self, values: Floats, eta: Floats, latent: Latent) -> Floats:
-        return 1 - (1 - self.inflation(latent)) * (1 - super().cdf_at(values, eta, latent))
-
-    def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
-        return super().draw(latent, rng) * (rng.uniform(size=latent.mean.shape) >= self.inflation(latent))
 
 
 class _NegativeBinomial(_Poisson):
@@ -195,3 +202,54 @@ class _NegativeBinomial(_Poisson):
         dispersion = np.maximum(latent.auxiliaries[..., 0], 1e-9)
         frailty = rng.gamma(1 / dispersion, dispersion, latent.mean.shape)
         return rng.poisson(_rate(latent.mean, latent) * frailty).astype(float)
+
+
+class _ZeroInflated(Conditional):
+    """Counts with extra zeros. The counts' own parameters come first, and then the inflation's."""
+
+    support = (0.0, np.inf)
+
+    def __init__(self, outcome: Outcome, counts: _Poisson, degree: int) -> None:
+        check_scalar(degree, "degree", Integral, min_val=0, max_val=6)
+        self.counts, self.centre, self.degree = counts, counts.centre, degree
+        self.kernel = Kernel.ZINB if counts.auxiliaries else Kernel.ZERO_INFLATED
+        self.clock = outcome.learn("clock", lambda seen: seen.clock)
+        self.auxiliaries = counts.auxiliaries + tuple(
+            AuxiliaryParameter(
+                f"zero_inflation.{POWER_NAMES[j]}" if j else "zero_inflation",
+                ZERO_INFLATION,
+                scale=1 / column[j],
+                start=0.0 if j else -1.0,
+                earlier=tuple(column[:j]),
+            )
+            for j, column in enumerate(power_loadings(*self.clock, degree).T)
+        )
+
+    def powers(self, times: Floats) -> Floats:
+        return ((times - self.clock[0]) / self.clock[1])[..., None] ** np.arange(self.degree + 1)
+
+    def inflation(self, latent: Latent) -> Floats:
+        coefficients = latent.auxiliaries[..., len(self.counts.auxiliaries) :]
+        return expit((self.powers(latent.times) * coefficients).sum(axis=-1))
+
+    def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
+        encoded, powers = self.counts.encode(values, sizes, times), self.powers(times)
+        if self.kernel == Kernel.ZERO_INFLATED:
+            return encoded._replace(features=powers)
+        ones = np.ones((len(values), 1))
+        of_inflation, of_dispersion = [0 * ones, powers], [ones, 0 * powers]
+        return encoded._replace(features=np.hstack(of_inflation + of_dispersion))
+
+    def log_constant(self, values: Floats, sizes: Floats) -> Floats:
+        return self.counts.log_constant(values, sizes)
+
+    def moments_at(self, eta: Floats, latent: Latent) -> tuple[Floats, Floats]:
+        mean, variance = self.counts.moments_at(eta, latent)
+        zero = self.inflation(latent)
+        return (1 - zero) * mean, (1 - zero) * (variance + zero * mean**2)
+
+    def cdf_at(self, values: Floats, eta: Floats, latent: Latent) -> Floats:
+        return 1 - (1 - self.inflation(latent)) * (1 - self.counts.cdf_at(values, eta, latent))
+
+    def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
+        return self.counts.draw(latent, rng) * (rng.uniform(size=latent.mean.shape) >= self.inflation(latent))

@@ -7,7 +7,7 @@ from skgrowth._utils.wording import quoted
 from skgrowth.families._base import Family, Gaussian
 from skgrowth.families._bounded import Beta
 from skgrowth.families._categories import Bernoulli, Ordinal
-from skgrowth.families._counts import NegativeBinomial, Poisson, ZeroInflatedPoisson
+from skgrowth.families._counts import NegativeBinomial, Poisson, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from skgrowth.families._scaled import SkewT, StudentT
 
 NAMED = {
@@ -18,6 +18,7 @@ NAMED = {
     "poisson": Poisson(),
     "zip": ZeroInflatedPoisson(),
     "negative_binomial": NegativeBinomial(),
+    "zinb": ZeroInflatedNegativeBinomial(),
     "ordinal": Ordinal(),
     "beta": Beta(),
 }

@@ -16,7 +16,8 @@ from skgrowth.exceptions import DataWarning, SolutionWarning
 
 NAMES = list(FAMILIES)[1:]
 UNLINKED = [name for name in NAMES if not name.endswith("link")]
-FITS = [*((name, False) for name in NAMES), ("poisson", True), ("censored", True), ("spline_link", True)]
+RANDOM = ["poisson", "censored", "spline_link", "probit", "ordinal_probit"]
+FITS = [*((name, False) for name in NAMES), *((name, True) for name in RANDOM)]
 
 
 @pytest.mark.parametrize("name", UNLINKED)
@@ -24,7 +25,7 @@ def test_recovery(name):
     assert_recovers(estimator(name, n_init=4).fit(study(name, 2000)[0]), CURVES | FAMILIES[name][2])
 
 
-@pytest.mark.parametrize("name", ["binomial", "negative_binomial", "ordinal", "censored"])
+@pytest.mark.parametrize("name", ["binomial", "negative_binomial", "zinb", "ordinal", "ordinal_probit", "censored"])
 def test_recovery_with_a_random_effect(name):
     model = estimator(name, ["intercept"], n_init=4).fit(study(name, 1000, spread=0.5)[0])
     assert_recovers(model, CURVES | FAMILIES[name][2] | {"var(intercept)": 0.25})
@@ -157,6 +158,41 @@ def test_level_probabilities():
     assert_allclose(table["estimate"], np.diff(below, prepend=0))
 
 
+def test_a_probits_levels_are_averaged_over_the_random_effects():
+    model = fitted("ordinal_probit", True)[0]
+    own, table = model.parameters()["estimate"], inference.level_probabilities(model).loc[1].loc[2.0]
+    curve = stats.norm(own["intercept[1]"] + 2 * own["linear[1]"], own["var(intercept)"] ** 0.5)
+    cuts = 0, own["threshold2"], own["threshold3"]
+    below = [curve.expect(lambda eta, cut=cut: stats.norm.cdf(cut - eta)) for cut in cuts]
+    assert_allclose(table["estimate"], np.diff(below, prepend=0, append=1), atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["probit", "ordinal_probit", "zinb"])
+def test_a_saved_model_keeps_its_family(name, tmp_path):
+    model, X = fitted(name, True)
+    sg.save_model(model, tmp_path / "model.zip")
+    assert_allclose(sg.load_model(tmp_path / "model.zip").score_samples(X), model.score_samples(X))
+
+
+@pytest.mark.parametrize("family", [families.Bernoulli, families.Ordinal])
+def test_an_unknown_link_is_refused(family):
+    with pytest.raises(ValueError, match="'logit' or 'probit', but is 'cloglog'"):
+        estimator("bernoulli", family=family("cloglog")).fit(study("bernoulli")[0])
+
+
+def test_overdispersed_counts_with_extra_zeros_need_no_classes():
+    rng = np.random.default_rng(0)
+    X = wide(y=rng.negative_binomial(2, 0.2, (300, 6)) * rng.binomial(1, 0.7, (300, 6)))
+    models = {
+        name: estimator(name, n_components=1, family=name).fit(X) for name in ("zinb", "zip", "negative_binomial")
+    }
+    assert models["zinb"].bic() < estimator("zip", n_components=3, n_init=4, family="zip").fit(X).bic() - 100
+    for name in ("zip", "negative_binomial"):
+        test = inference.likelihood_ratio_test(models[name], models["zinb"], errors="observed")
+        assert (test["df"], test["n_boundary"]) == (1, 1)
+        assert test["p_value"] < 1e-6
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_enumeration(name):
     search = sg.ClassEnumerator(estimator(name, n_init=4), 2, n_bootstrap=3, cv=2, progress=False)
@@ -280,7 +316,10 @@ def sparse(case):
     ("case", "options"),
     [
         ("never", {"family": "bernoulli"}),
-        *(("no counts", {"family": name}) for name in ("poisson", "zip", "negative_binomial")),
+        ("never", {"family": families.Bernoulli("probit")}),
+        ("a level unused", {"family": families.Ordinal("probit")}),
+        ("a middle level unused", {"family": families.Ordinal("probit"), "class_specific": ["thresholds"]}),
+        *(("no counts", {"family": name}) for name in ("poisson", "zip", "negative_binomial", "zinb")),
         ("no counts", {"family": families.CensoredNormal(0)}),
         ("a level unused", {"family": "ordinal"}),
         ("a level unused", {"family": "ordinal", "class_specific": ["thresholds"]}),

@@ -78,7 +78,7 @@ def test_density_and_gradient(name, options):
     check(*setting(name, **options))
 
 
-@pytest.mark.parametrize("name", ["bernoulli", "binomial", "exposure", "zip", "negative_binomial", "ordinal"])
+@pytest.mark.parametrize("name", ["bernoulli", "binomial", "exposure", "zip", "negative_binomial", "ordinal", "zinb"])
 def test_a_fit_that_computes_each_distinct_observation_once(name):
     model, X = setting(name, 700, growth_covariates=["x"])
     check(model, X.assign(x=X["g"]))
@@ -89,6 +89,9 @@ def test_a_fit_that_computes_each_distinct_observation_once(name):
     [
         ("zip", {"class_specific": ["zero_inflation"]}),
         ("negative_binomial", {"class_specific": ["dispersion"]}),
+        ("zinb", {"class_specific": ["dispersion", "zero_inflation"]}),
+        ("ordinal_probit", {"class_specific": ["thresholds"]}),
+        ("exposure", {"family": families.ZeroInflatedNegativeBinomial("n")}),
         ("beta", {"group": "g", "group_specific": ["dispersion"]}),
         ("ordinal", {"class_specific": ["thresholds"]}),
         ("censored", {"class_specific": ["residual_variances"], "wave_specific": ["residual_variances"]}),
@@ -114,6 +117,9 @@ def test_far_into_the_tails(name, level):
     [
         ("negative_binomial", {"dispersion": 300.0}),
         ("negative_binomial", {"dispersion": 1e-3}),
+        ("zinb", {"dispersion": 300.0, "zero_inflation": -50.0}),
+        ("zinb", {"dispersion": 1e-3, "zero_inflation": 50.0}),
+        ("ordinal_probit", {"threshold2": 1e-5, "threshold3": 40.0}),
         ("beta", {"dispersion": 1e-4}),
         ("beta", {"dispersion": 200.0}),
         ("censored", {"var(residual)": 1e-4}),
@@ -134,7 +140,7 @@ def test_large_counts_and_long_series():
     for family in ("poisson", "negative_binomial"):
         check(estimator("poisson", family=family), X, gradient=False, tolerance=1e-7)
     X = wide(y=rng.integers(3, size=(5, 1500)), x=rng.normal(size=5))
-    for family in ("ordinal", "zip"):
+    for family in ("ordinal", "zip", families.Ordinal("probit")):
         check(estimator("poisson", family=family, time_columns="t"), X.join(wide(t=rng.uniform(size=(5, 1500)))))
 
 

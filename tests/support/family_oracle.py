@@ -43,11 +43,14 @@ def log_density(family, value, y, eta, t, n, sd):
     """Of each observation, given its linear predictor."""
     sizes = n if isinstance(family.sizes, str) else family.sizes or 1
     match family:
+        case families.Bernoulli(link="probit"):
+            return stats.norm.logcdf((2 * y - 1) * eta)
         case families.Bernoulli() | families.Binomial():  # scipy is exact for whichever result is the rarer
             return stats.binom.logpmf(np.where(eta > 0, sizes - y, y), sizes, expit(-np.abs(eta)))
-        case families.ZeroInflatedPoisson():
+        case families.ZeroInflatedPoisson() | families.ZeroInflatedNegativeBinomial():
+            kind = families.Poisson if isinstance(family, families.ZeroInflatedPoisson) else families.NegativeBinomial
             logit = value("zero_inflation") + value("zero_inflation.linear") * t
-            count = log_expit(-logit) + stats.poisson.logpmf(y, sizes * np.exp(eta))
+            count = log_expit(-logit) + log_density(kind(family.exposure), value, y, eta, t, n, sd)
             return np.where(y == 0, np.logaddexp(log_expit(logit), np.nan_to_num(count)), count)
         case families.NegativeBinomial():  # a binomial term in odds, which loses no digits at a tiny mean
             r = 1 / (value("dispersion") + 1e-9)  # by which the kernel makes the Poisson an ordinary point
@@ -60,6 +63,9 @@ def log_density(family, value, y, eta, t, n, sd):
             code = np.searchsorted(levels, np.nan_to_num(y))
             cuts = np.array([-np.inf, 0, *(value(f"threshold{j}") for j in range(2, len(levels))), np.inf])
             low, high = cuts[code] - eta, cuts[code + 1] - eta
+            if family.link == "probit":
+                low, high = stats.norm.logcdf(np.where(low > 0, [-high, -low], [low, high]))
+                return high + np.log1p(-np.exp(low - high))
             return np.log(np.where(low > 0, expit(-low) - expit(-high), expit(high) - expit(low)))
         case families.CensoredNormal():
             normal = stats.norm(eta, sd)

@@ -33,6 +33,7 @@ def _skewed(rng, eta, size):
 FAMILIES = {
     "gaussian": (families.Gaussian(), lambda rng, eta, n: rng.normal(eta, 0.8), {"var(residual)": 0.64}),
     "bernoulli": (families.Bernoulli(), lambda rng, eta, n: rng.binomial(1, expit(eta)), {}),
+    "probit": (families.Bernoulli("probit"), lambda rng, eta, n: 1 * (rng.normal(eta) > 0), {}),
     "binomial": (families.Binomial(7), lambda rng, eta, n: rng.binomial(7, expit(eta)), {}),
     "trials": (families.Binomial("n"), lambda rng, eta, n: rng.binomial(n, expit(eta)), {}),
     "poisson": (families.Poisson(), lambda rng, eta, n: rng.poisson(np.exp(eta)), {}),
@@ -42,6 +43,16 @@ FAMILIES = {
         families.NegativeBinomial(),
         lambda rng, eta, n: rng.negative_binomial(2.5, 1 / (1 + 0.4 * np.exp(eta))),
         {"dispersion": 0.4},
+    ),
+    "zinb": (
+        families.ZeroInflatedNegativeBinomial(degree=1),
+        lambda rng, eta, n: _inflated(rng, eta + np.log(rng.gamma(2.5, 0.4, eta.shape)), n),
+        {"dispersion": 0.4, "zero_inflation": -1.5, "zero_inflation.linear": 0.3},
+    ),
+    "ordinal_probit": (
+        families.Ordinal("probit"),
+        lambda rng, eta, n: np.array([1, 2, 3, 5])[np.digitize(rng.normal(eta), [0, 0.8, 2])],
+        {"threshold2": 0.8, "threshold3": 2.0},
     ),
     "ordinal": (
         families.Ordinal(),
