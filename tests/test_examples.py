@@ -75,7 +75,10 @@ def test_paper_tables():
     names = run("paper_tables.py")
     page, ratios = names["path"].read_text(encoding="utf-8"), names["survival"].estimates
     assert names["search"].supported_
-    assert ratios["ratio_lower"].iloc[0] > 2
+    assert ratios.at["rising vs stable", "ratio_lower"] > 2
+    curves = skgrowth.inference.class_curves(names["search"], [0, 10])["estimate"].unstack()
+    assert curves.at["stable", 10] < 1.5 < 3 * curves.at["rising", 0] < curves.at["rising", 10]
+    assert "rising vs stable" in Path("bilirubin_tables.rtf").read_text(encoding="ascii")
     assert "<h3>Death or a transplant after the landmark</h3>" in page
     assert "hazard ratio" in page
     assert pyplot.imread("hazard_ratios.png").std() > 0

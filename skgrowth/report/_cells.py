@@ -1,5 +1,6 @@
 """Numbers as the text of a table's cells."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from skgrowth._results.naming import class_title
 Style = str | Callable[[Any], str]
 
 WITHHELD = "withheld"  # in place of what rests on too few subjects
+_NUMBERS = re.compile(rf"(?:[-<+\d.,%e∞ *]|to|{WITHHELD})*")
 
 
 def number(value: float) -> str:
@@ -37,6 +39,16 @@ def formatted(table: pd.DataFrame, columns: Mapping[str, tuple[str, Style]]) -> 
     }
     filled = {title: cells for title, cells in text.items() if any(cells)}
     return pd.DataFrame(filled, index=table.index).reset_index().map(str)
+
+
+def is_number(text: str) -> bool:
+    """Whether a cell holds a number, a range of them, or nothing."""
+    return bool(_NUMBERS.fullmatch(text))
+
+
+def numeric_columns(table: pd.DataFrame) -> list[bool]:
+    """Which columns of text hold only numbers, to be set flush right."""
+    return [all(map(is_number, column)) for _, column in table.items()]
 
 
 def ranges(lower: Iterable[float], upper: Iterable[float], style: Style, shown: Iterable[bool]) -> list[str]:

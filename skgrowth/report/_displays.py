@@ -20,8 +20,11 @@ from skgrowth.plots._curves import axis_labels, own_shares
 from skgrowth.plots._disclosure import Disclosure, blanked, rounded_inwards, too_few
 from skgrowth.plots._residuals import residual_means
 from skgrowth.plots._style import Display
+from skgrowth.plots._survival import event_curves
 from skgrowth.plots._trajectories import observed_means
 from skgrowth.report._analysis import Analysis
+from skgrowth.report._later_analyses import Later
+from skgrowth.report._withholding import of_classes
 
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "skgrowth"}  # text stays text, and the same figure is the same bytes
 
@@ -31,6 +34,7 @@ class Displays:
     analysis: Analysis
     selector: ClassEnumerator | SpecificationSearch
     compared: list[tuple[str, Disclosure]]  # every fit, under the name of its model
+    later: list[Later]
     max_subjects: int
     xlabel: str | None
     ylabel: str | None
@@ -67,6 +71,9 @@ class Displays:
         if fit.n_classes > 1:
             yield "posteriors", "", plots.PosteriorDisplay.from_estimator(fit, self.analysis.X)
             yield "starts", "", plots.StartsDisplay.from_estimator(fit)
+        for each in self.later:
+            if each.shown is not None:
+                yield each.key, "", plots.ForestDisplay.from_result(each.shown)
 
     def _draw_outcome(self, outcome: str | None) -> Iterator[tuple[str, Display]]:
         fit, X, disclosure = self.analysis.fit, self.analysis.X, self.analysis.disclosure
@@ -146,9 +153,9 @@ class Displays:
         event = event_of(fit)
         end = rounded_inwards(np.array([0, event.last_time]), event.last_time)[1]
         times = np.linspace(0, end, 201)
-        curves = inference.survival_curves(fit, times, errors=errors, alpha=alpha)
+        curves = event_curves(fit, times, errors=errors, alpha=alpha)
         return plots.SurvivalDisplay(
-            curves=blanked(curves, self.analysis.disclosure.small_classes().repeat(len(times))),
+            curves=blanked(curves, of_classes(curves, self.analysis.disclosure.small_classes(), fit)),
             shares=fit.solution.sample_shares,
             alpha=alpha,
             xlabel=event.endpoint.labels[0],

@@ -7,17 +7,22 @@ import numpy as np
 import pandas as pd
 
 from skgrowth._results.results import FitResults
+from skgrowth._results.tables import p_text
 from skgrowth.inference import ThreeStep
 from skgrowth.plots._disclosure import too_few
+from skgrowth.report._cells import formatted, level
 from skgrowth.report._model_tables import estimates
 
 
 class Later(NamedTuple):
     """One analysis, under the user's title."""
 
+    key: str
     title: str
     summary: str
     tables: dict[str, tuple[str, pd.DataFrame | str]]  # by key: a caption, and the table or why it is withheld
+    shown: ThreeStep | None  # unless it is withheld
+    level: str
 
 
 def read_analyses(analyses: Any, fit: FitResults, fewest: int) -> list[Later]:
@@ -39,23 +44,33 @@ def read_analyses(analyses: Any, fit: FitResults, fewest: int) -> list[Later]:
         tables: dict[str, tuple[str, pd.DataFrame | str]] = {
             f"analysis-{at}-{part}": each for part, each in enumerate(_tables(result))
         }
-        if too_few(result.class_sizes, fewest).any():
+        shown = None if too_few(result.class_sizes, fewest).any() else result
+        if shown is None:
             tables = {f"analysis-{at}": ("", f"It is withheld, as a class has fewer than {fewest} subjects in it.")}
-        found.append(Later(str(title), result.heading, tables))
+        found.append(Later(f"analysis-{at}", str(title), result.heading, tables, shown, level(result.alpha)))
     return found
 
 
 def _tables(result: ThreeStep) -> Iterator[tuple[str, pd.DataFrame]]:
-    tables = {"The estimates.": result.estimates}
+    tables = {f"{result.description[0].lower()}{result.description[1:]}.": result.estimates}
     if len(result.class_sizes) > 2 or "p_value" not in result.estimates:
-        tables["Each class against each other. No p-value is adjusted."] = result.pairwise
+        tables["each class against each other. No p-value is adjusted."] = result.pairwise
     if result.standardised is not None:
         measure = "chance of no event" if "hazard_ratio" in result.estimates else "mean"
-        tables[f"Each class's {measure}, if it had the covariates of all the subjects."] = result.standardised
+        tables[f"each class's {measure}, if it had the covariates of all the subjects."] = result.standardised
     for caption, table in tables.items():
         if "ratio_lower" in table:
             table = table.assign(lower=table["ratio_lower"], upper=table["ratio_upper"]).drop(columns="estimate")
+        if "time" in table.index.names:
+            table = table.rename("{:.6g}".format, level="time")
         if table["lower"].isna().any():
             known = table["lower"].notna()
             table = table.where(known, axis=0).assign(status=known.map({True: "", False: "not identified"}))
         yield caption, estimates(table if "estimate" in table else table.drop(columns="std_error"), result.alpha)
+    if len(result.class_sizes) > 2 or len(result.overall) < len(result.pairwise):  # or else each test is a row above
+        columns: dict[str, Any] = {
+            "statistic": ("Wald statistic", ".2f"),
+            "df": ("df", ".0f"),
+            "p_value": ("p", p_text),
+        }
+        yield "tests that the classes do not differ.", formatted(result.overall, columns)

@@ -22,6 +22,7 @@ from skgrowth.model_selection._comparison import class_columns, class_courses
 from skgrowth.plots._curves import outside_follow_up
 from skgrowth.plots._disclosure import Disclosure
 from skgrowth.plots._starts import reached_best
+from skgrowth.plots._survival import event_curves
 from skgrowth.report._analysis import Analysis
 from skgrowth.report._cells import WITHHELD, by_class, formatted, level, number, ranges
 from skgrowth.report._withholding import without_cells, without_classes, without_rows
@@ -222,12 +223,10 @@ def _with_class_names(classes: pd.Index, label: str) -> str:
 
 def survival(analysis: Analysis) -> pd.DataFrame:
     grid = inference.survival_curves(analysis.fit, errors=analysis.errors).index.unique("time").to_numpy()
-    curves = inference.survival_curves(
-        analysis.fit, _round_times(grid)[1:], errors=analysis.errors, alpha=analysis.alpha
-    )
-    curves = curves.set_axis(curves.index.set_levels(analysis.fit.classes(), level="class"))
+    curves = event_curves(analysis.fit, _round_times(grid)[1:], errors=analysis.errors, alpha=analysis.alpha)
     curves = without_classes(curves, analysis.disclosure.small_classes(), analysis.fit)
-    return estimates(curves.rename("{:.10g}".format, level="time"), analysis.alpha, "survival")
+    title = "cumulative incidence" if "cause" in curves.index.names else "survival"
+    return estimates(curves.rename("{:.10g}".format, level="time"), analysis.alpha, title)
 
 
 def explained_variance(analysis: Analysis) -> pd.DataFrame:

@@ -2,16 +2,16 @@
 
 from typing import Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from skgrowth._results.naming import mention
 from skgrowth._utils.wording import counted, listed
+from skgrowth.report._cells import numeric_columns
+from skgrowth.report._export import Captioned
 
-_NUMBERS = r"(?:[-<+\d.,%e∞ *]|to|withheld)*"
 
-
-def render(**context: Any) -> str:
+def render(**context: Any) -> tuple[str, list[Captioned]]:
+    """The page, and the tables that it shows."""
     environment = Environment(
         loader=PackageLoader("skgrowth.report"),
         autoescape=True,
@@ -19,16 +19,17 @@ def render(**context: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "listed": listed, "mention": mention, "numeric": _numeric}
+    environment.filters |= {"counted": counted, "listed": listed, "mention": mention, "numeric": numeric_columns}
     numbers: dict[str, dict[str, int]] = {"Table": {}, "Figure": {}}
+    shown: list[Captioned] = []
 
     def label(kind: str, name: str) -> str:
         """Tables and figures are numbered in the order in which they are first mentioned."""
         return f"{kind} {numbers[kind].setdefault(name, len(numbers[kind]) + 1)}"
 
-    return environment.get_template("report.html.jinja").render(label=label, **context)
+    def captioned(name: str, caption: Any) -> Any:
+        """Notes a table under its caption, which is markup."""
+        shown.append(Captioned(label("Table", name), caption.striptags(), context["tables"][name]))
+        return caption
 
-
-def _numeric(table: pd.DataFrame) -> list[bool]:
-    """Which columns of text hold only numbers, to be set flush right."""
-    return [bool(column.str.fullmatch(_NUMBERS).all()) for _, column in table.items()]
+    return environment.get_template("report.html.jinja").render(label=label, captioned=captioned, **context), shown

@@ -34,7 +34,12 @@ def without_rows(table: pd.DataFrame, rows: ArrayLike) -> pd.DataFrame:
 
 def without_classes(table: pd.DataFrame, small: Booleans, fit: FitResults) -> pd.DataFrame:
     """`without_rows`, for a table with a ``class`` in its index."""
-    return without_rows(table, table.index.get_level_values("class").isin(fit.classes()[small]))
+    return without_rows(table, of_classes(table, small, fit))
+
+
+def of_classes(table: pd.DataFrame, chosen: Booleans, fit: FitResults) -> Booleans:
+    """The rows of some of the model's classes."""
+    return table.index.get_level_values("class").isin(fit.classes()[chosen])
 
 
 def without_cells(table: pd.DataFrame, cells: Booleans) -> pd.DataFrame:

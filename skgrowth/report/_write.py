@@ -1,7 +1,7 @@
 """One call from an enumeration to its report."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
@@ -23,7 +23,7 @@ from skgrowth.model_selection import SpecificationSearch, _search_table, _table
 from skgrowth.model_selection._comparison import each_fit
 from skgrowth.model_selection._enumerator import ClassEnumerator, enumeration_of_one
 from skgrowth.plots._disclosure import FEWEST, Disclosure
-from skgrowth.report import _data_tables, _description, _finding, _grolts, _model_tables, _provenance
+from skgrowth.report import _data_tables, _description, _export, _finding, _grolts, _model_tables, _provenance
 from skgrowth.report._analysis import Analysis
 from skgrowth.report._cells import level
 from skgrowth.report._displays import Displays
@@ -40,6 +40,7 @@ def write_report(
     X: Table,
     path: str | PathLike[str],
     *,
+    tables: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
     title: str = "Latent trajectory analysis",
     alternatives: Mapping[str, Fitted] | None = None,
     describe: Any = None,
@@ -64,6 +65,9 @@ def write_report(
         The data that it was fitted to. Any weights are remembered from the fit.
     path : str or Path
         An existing file is replaced, and stays as it was if the writing fails.
+    tables : path or list of paths, optional
+        Also write all the report's tables, with their captions, for a manuscript. A name that ends in ".rtf" is for a
+        word processor, one in ".tex" for LaTeX, and one in ".csv" for a spreadsheet.
     title : str, default="Latent trajectory analysis"
     alternatives : dict, optional
         From a name to another fitted model or enumeration of the same outcomes, to compare in tables and a figure.
@@ -101,6 +105,7 @@ def write_report(
     """
     check_scalar(max_subjects, "max_subjects", Integral, min_val=0)
     path = Path(path)
+    table_paths = _export.read_paths(tables, path)
     fewest = 0 if max_subjects else FEWEST
     fit = results_of(enumeration)
     if isinstance(enumeration, FitResults):
@@ -142,16 +147,16 @@ def write_report(
             (other, known.get(id(results_of(model).solution)) or disclosure_of(results_of(model), X, fewest))
             for other, model in each_fit(models)
         ]
-        tables = _tables(analysis, enumeration, curve, curve_disclosure, describe)
-        tables["comparison"], tables["shapes"] = _model_tables.comparison(models, [each for _, each in fits])
+        cells = _tables(analysis, enumeration, curve, curve_disclosure, describe)
+        cells["comparison"], cells["shapes"] = _model_tables.comparison(models, [each for _, each in fits])
         if selector.rivals_ is not None and len(selector.rivals_):
-            tables["rivals"] = _model_tables.rivals(selector.rivals_)
-        tables |= {key: table for each in later for key, (_, table) in each.tables.items()}
+            cells["rivals"] = _model_tables.rivals(selector.rivals_)
+        cells |= {key: table for each in later for key, (_, table) in each.tables.items()}
         certainty = _finding.certainty(enumeration, fit, X)
         if search:
-            tables["specifications"] = _search_table.formatted(search.results_)
+            cells["specifications"] = _search_table.formatted(search.results_)
             certainty["How many classes"] = " ".join(_search_table.stability_sentences(search.stability_))
-        page = render(
+        page, shown = render(
             search=search,
             later=later,
             selector=selector,
@@ -163,8 +168,8 @@ def write_report(
             fit=fit,
             analysis=analysis,
             curve=curve,
-            tables={key: table for key, table in tables.items() if table is not None},
-            figures=Displays(analysis, selector, fits, max_subjects, xlabel, ylabel).images(),
+            tables={key: table for key, table in cells.items() if table is not None},
+            figures=Displays(analysis, selector, fits, later, max_subjects, xlabel, ylabel).images(),
             fewest=fewest,
             criterion=_finding.criterion_name(enumeration.criterion),
             certainty=certainty,
@@ -185,6 +190,8 @@ def write_report(
             answers=own_answers,
         )
     write_atomically(path, page, "utf-8")
+    for table_path in table_paths:
+        _export.write_tables(shown, table_path)
     return path
 
 
