@@ -160,9 +160,12 @@ def _log_ratios(
     def of_each_pair(values: Floats) -> Floats:
         return np.broadcast_to(values, (len(cells), len(panel), *values.shape[2:]))[classes, subjects]
 
-    boxes, ratios = boxes[:, subjects] - of_each_pair(parts.mean())[..., None], log_widths[subjects]
-    used, pairs = np.flatnonzero(np.isfinite(boxes[0]).any(axis=(0, 2))), np.arange(len(subjects))[:, None]
-    for waves in np.array_split(used, -(-len(used) // MOST_WAVES)) if len(used) else ():
+    used = np.flatnonzero(np.isfinite(boxes[0]).any(axis=(0, 2)))
+    differs = (boxes[0] != boxes[1]).any(axis=(1, 2))[subjects]  # elsewhere the two chances are the same
+    all_ratios, subjects, classes = log_widths[subjects], subjects[differs], classes[differs]
+    boxes, ratios = boxes[:, subjects] - of_each_pair(parts.mean())[..., None], np.zeros(len(subjects))
+    pairs = np.arange(len(subjects))[:, None]
+    for waves in np.array_split(used, -(-len(used) // MOST_WAVES)) if len(subjects) else ():
         order = np.isinf(boxes[1][:, waves]).sum(axis=2).argsort(axis=1, kind="stable")
         covariances = of_each_pair(parts.covariance(waves))[pairs[..., None], order[:, :, None], order[:, None]]
         roots, uniform = np.linalg.cholesky(covariances), uniform_draws(len(panel), len(waves))[:, subjects]
@@ -178,7 +181,8 @@ def _log_ratios(
             censored = (np.isinf(own).sum(axis=2) == 1).any()  # otherwise every draw would be the same
             ratios += log_normal_chance(recorded, roots, uniform)
             ratios -= log_normal_chance(own, roots, uniform if censored else uniform[..., :1])
-    return ratios
+    all_ratios[differs] += ratios
+    return all_ratios
 
 
 def _boxes(model: Model, panel: Panel, tables: dict[int, _Table]) -> tuple[Floats, Floats]:
