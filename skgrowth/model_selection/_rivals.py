@@ -11,7 +11,15 @@ from skgrowth._data.panel import Panel
 from skgrowth._estimators.training import Training
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted
-from skgrowth.families import CensoredNormal, Gaussian, LatentProcess, NegativeBinomial, Poisson
+from skgrowth.families import (
+    CensoredNormal,
+    Gaussian,
+    LatentProcess,
+    NegativeBinomial,
+    Poisson,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
 from skgrowth.model_selection._geometry import Geometry
@@ -147,6 +155,17 @@ def _without_fixed_classes(variations: Iterator[Variation], training: Training) 
     yield from ((feature, params | freed) for feature, params in variations)
 
 
+def _wider_counts(stated: Poisson, *, has_zeros: bool) -> Iterator[tuple[str, Poisson]]:
+    """Families that allow for what the stated one does not."""
+    if isinstance(stated, ZeroInflatedNegativeBinomial):
+        return
+    if not isinstance(stated, NegativeBinomial):
+        yield "overdispersed counts", NegativeBinomial(stated.exposure)
+    if has_zeros:
+        degree = stated.degree if isinstance(stated, ZeroInflatedPoisson) else 0
+        yield "overdispersed counts and excess zeros", ZeroInflatedNegativeBinomial(stated.exposure, degree)
+
+
 def _variations(settings: Mapping[str, Any], training: Training, recording: Recording) -> Iterator[Variation]:
     """Each rival's feature, and the parameters that give it to the stated model."""
     model, families = training.model, [process.family for process in training.model.repeated]
@@ -158,7 +177,8 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     if varying:
         yield "subjects who vary by degrees", varying
     if len(families) == 1 and isinstance(families[0], Poisson):
-        yield "overdispersed counts", varying | {"family": NegativeBinomial(families[0].sizes)}
+        for feature, family in _wider_counts(families[0], has_zeros=recording.scales[0].floor == 0):
+            yield feature, varying | {"family": family}
     if not all(family.normal_given_scale for family in families):
         return
     if settings["basis"] is None and isinstance(settings["degree"], int) and settings["degree"] + 2 < n_waves:

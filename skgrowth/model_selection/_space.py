@@ -17,7 +17,7 @@ LINKS = LatentProcess(), LatentProcess(knots=3), LatentProcess(knots=9)
 BY_CLASS = (), ("residual_variances",), ("factor_scale",), ("factor_scale", "residual_variances")
 NORMAL = "gaussian", "student_t", "skew_t"  # the outcomes that have one of these all have the same
 #: Families that are tried only once a relative leads.
-RELATIVES = ("negative_binomial", "zip", "poisson"), LINKS
+RELATIVES = ("negative_binomial", "zip", "zinb", "poisson"), LINKS
 
 
 class Point(NamedTuple):
@@ -149,5 +149,5 @@ def suitable_families(scale: Scale) -> list[str | Family]:
     if scale.floor is not None or scale.ceiling is not None:
         found.append(CensoredNormal(scale.floor, scale.ceiling))
     if scale.whole and scale.levels[0] >= 0 and scale.ceiling is None:
-        found += ["negative_binomial", "zip"] if scale.floor == 0 else ["negative_binomial"]
+        found += ["negative_binomial", "zip", "zinb"] if scale.floor == 0 else ["negative_binomial"]
     return found

@@ -328,3 +328,15 @@ def test_a_far_value_of_heavy_tails_is_no_slip():
     Y[7, 2] = 44.4
     with pytest.raises(ValueError, match="a code or a slip"):
         sg.LGMMClassifier(1, family="student_t").fit(Y)
+
+
+def test_overdispersed_counts_with_excess_zeros_make_no_classes():
+    rng = np.random.default_rng(0)
+    rates = np.exp(rng.normal(1.8, 0.4, (400, 1))) * rng.gamma(4, 0.25, (400, 6))
+    Y = rng.poisson(rates) * (rng.uniform(size=rates.shape) < 0.75)
+    model = sg.LGMMClassifier(random_effects=["intercept"], missing_values=[], random_state=0)
+    found = search(model, 3).fit(Y)
+    assert (found.n_components_, found.best_params_["family"]) == (1, "zinb")
+    with pytest.warns(UserWarning, match="largest number"):
+        stated = sg.ClassEnumerator(model.set_params(family="zip"), 2, n_bootstrap=0).fit(Y)
+    assert "one population with overdispersed counts and excess zeros fits better" in stated.verdict_
