@@ -1,10 +1,12 @@
 """Turn the columns of a frame into a panel, one wave at a time."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from skgrowth._data.clusters import read_clusters
 from skgrowth._data.histories import read_visits
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of
@@ -14,6 +16,7 @@ from skgrowth._utils.typing import Booleans, Floats
 from skgrowth._utils.wording import counted
 
 _IMPUTE = "No row is dropped for you. Use multiple imputation: skgrowth.inference.impute, then pool."
+_HAD_NO_GAPS = "It had no gaps at the fit, so the model has no distribution for it. Fill them, or fit to these data."
 
 
 def convert(frame: pd.DataFrame, roles: Roles) -> Panel:
@@ -28,18 +31,37 @@ def convert(frame: pd.DataFrame, roles: Roles) -> Panel:
     if roles.group:
         dummies = subject_terms(frame, [roles.group])  # a level that the fit lacked joins the largest group
         group = np.column_stack([1 - dummies.sum(axis=1), dummies]).argmax(axis=1)
-    growth, membership = subject_terms(frame, roles.growth), subject_terms(frame, roles.membership)
-    return Panel(visits, growth, membership, np.ones(len(frame)), group=group, nested=roles.nested)
+    growth, membership = coded_terms(frame, roles.growth), coded_terms(frame, roles.membership)
+    singles = coded_terms(frame, roles.single_covariates) if roles.incomplete else None
+    cluster = read_clusters(frame[roles.cluster])[0] if roles.cluster else None
+    optional: dict[str, Any] = {"group": group, "covariates": singles, "cluster": cluster}
+    return Panel(visits, growth, membership, np.ones(len(frame)), nested=roles.nested, **optional)
 
 
-def subject_terms(frame: pd.DataFrame, covariates: Sequence[Covariate]) -> Floats:
-    """Subject-level covariates, coded as (subjects, terms)."""
+def coded_terms(frame: pd.DataFrame, covariates: Sequence[Covariate]) -> Floats:
+    """Subject-level covariates, coded as (subjects, terms); NaN where one is missing."""
     if not covariates:
         return np.empty((len(frame), 0))
     coded = {label: column.code(frame[label]) for label, column in columns_of(covariates).items()}
-    for label, block in coded.items():
-        refuse_gaps(frame, label, np.isnan(block.sum(axis=1)), None, _IMPUTE, MissingCovariateError)
     return np.hstack([covariate.from_parts(coded) for covariate in covariates])
+
+
+def subject_terms(frame: pd.DataFrame, covariates: Sequence[Covariate], remedy: str = _IMPUTE) -> Floats:
+    """Likewise, where none may be missing."""
+    terms = coded_terms(frame, covariates)
+    for label, column in columns_of(covariates).items() if np.isnan(terms).any() else ():
+        gaps = np.isnan(column.code(frame[label]).sum(axis=1))
+        refuse_gaps(frame, label, gaps, None, remedy, MissingCovariateError)
+    return terms
+
+
+def refuse_new_gaps(frame: pd.DataFrame, roles: Roles, panel: Panel) -> None:
+    """Those in covariates that had none at the fit. Only a prediction needs the covariates of a row with no data."""
+    of_endpoints = (values[:, len(roles.endpoints[name].labels) :] for name, values in panel.endpoints.items())
+    if any(np.isnan(block).any() for block in (panel.growth, panel.membership, *of_endpoints)):
+        columns = columns_of([*roles.subject_covariates, *roles.endpoint_covariates * panel.joint])
+        complete = [column for label, column in columns.items() if label not in roles.incomplete]
+        subject_terms(frame[panel.has_data] if panel.joint else frame, complete, _HAD_NO_GAPS)
 
 
 def refuse_gaps(

@@ -1,16 +1,19 @@
 """The numbers that a model sees, in the user's units."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 
+from skgrowth._data.roles import Roles
+from skgrowth._data.values import Covariate
 from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats, Integers
 
 WORD = 52  # waves whose pattern of gaps one float holds exactly
+_OPTIONAL = "known", "group", "covariates", "cluster"  # a panel's arrays by subject that may be None
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,12 @@ class Panel:
     endpoints: dict[str, Floats] = field(default_factory=dict)
     joint: bool = True  # False: a history so far, in which neither endpoints nor dropout count
     nested: bool = False  # it has just been read from lists, and may be far too ragged for a grid
+    #: (subjects, terms of `Roles.single_covariates`), if the model allows for gaps in them. A gap is NaN, here and in
+    #: the terms that are computed from it.
+    covariates: Floats | None = None
+    cluster: Integers | None = None  # (subjects,): -1 where it is unknown
+    #: Nothing that subjects or outcomes share is integrated out. It is ignored, or else given in the last covariates.
+    independent: bool = False
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -98,10 +107,32 @@ class Panel:
         return replace(self, visits=replace(self.visits, cells=self.visits.cells._replace(y=y)))
 
     def take(self, rows: Integers | Booleans | slice) -> "Panel":
-        known, group = (None if each is None else each[rows] for each in (self.known, self.group))
+        optional = {name: values[rows] for name in _OPTIONAL if (values := getattr(self, name)) is not None}
         endpoints = {name: values[rows] for name, values in self.endpoints.items()}
-        covariates = self.growth[rows], self.membership[rows]
-        return Panel(self.visits.take(rows), *covariates, self.weights[rows], known, group, endpoints, self.joint)
+        arrays = self.growth[rows], self.membership[rows], self.weights[rows]
+        return Panel(
+            self.visits.take(rows),
+            *arrays,
+            endpoints=endpoints,
+            joint=self.joint,
+            independent=self.independent,
+            **optional,
+        )
+
+    def with_covariates(self, roles: Roles, coded: Mapping[str, Floats]) -> "Panel":
+        """With these (subjects, terms) values of `Roles.single_covariates`, and all that is computed from them."""
+
+        def terms(covariates: Sequence[Covariate]) -> Floats:
+            return np.hstack([np.empty((len(self), 0)), *(each.from_parts(coded) for each in covariates)])
+
+        endpoints = {}
+        for name, values in self.endpoints.items():
+            own = terms(roles.endpoints[name].covariates)
+            endpoints[name] = np.hstack([values[:, : values.shape[1] - own.shape[1]], own])
+        growth, membership, singles = map(terms, (roles.growth, roles.membership, roles.single_covariates))
+        growth = np.hstack([growth, self.growth[:, growth.shape[1] :]])  # with any shared effects that are given
+        membership = np.hstack([membership, self.membership[:, membership.shape[1] :]])
+        return replace(self, growth=growth, membership=membership, endpoints=endpoints, covariates=singles)
 
     def waves(self, which: slice) -> "Panel":
         visits = self.visits.waves(which)
@@ -142,7 +173,7 @@ class Panel:
         offsets = np.r_[0, joined([each.counts for each in visits]).cumsum()]
         cells = Cells._make(map(joined, zip(*(each.cells for each in visits), strict=True)))
         whole = replace(visits[0], offsets=offsets, wave=joined([each.wave for each in visits]), cells=cells)
-        names = "growth", "membership", "weights", "known", "group"
+        names = "growth", "membership", "weights", *_OPTIONAL
         arrays = {name: joined([getattr(part, name) for part in parts]) for name in names}
         endpoints = {name: joined([part.endpoints[name] for part in parts]) for name in parts[0].endpoints}
         return replace(parts[0], visits=whole, endpoints=endpoints, **arrays)
@@ -189,10 +220,10 @@ class Panel:
         for values in (seen.y, *seen.cells.varying.T, seen.cells.times, seen.cells.sizes):
             for nth in range(0 if values is None else seen.counts.max()):
                 yield partial(_nth_values, seen, values, nth)
-        blocks = [self.growth, self.membership, *(np.nan_to_num(each, nan=-1) for each in self.endpoints.values())]
-        yield from (column.__getitem__ for block in blocks for column in block.T)
-        if self.known is not None:
-            yield self.known.__getitem__
+        blocks = [self.growth, self.membership, *self.endpoints.values()]
+        blocks += [] if self.covariates is None else [self.covariates]
+        yield from (column.__getitem__ for block in blocks for column in np.where(np.isnan(block), -np.inf, block).T)
+        yield from (each.__getitem__ for each in (self.known, self.cluster) if each is not None)
 
 
 def _nth_values(visits: Visits, values: Floats, nth: int, rows: Integers) -> Floats:

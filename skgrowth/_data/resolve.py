@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from skgrowth._data.cells import Flat, holds_lists
+from skgrowth._data.cells import Flat, holds_lists, one_each
 from skgrowth._data.clock import given_times, refuse_disorder, refuse_mispairing, refuse_unclear_order, require_times
 from skgrowth._data.columns import by_visit, per_outcome, refuse_overlooked_waves, refuse_strays, select
 from skgrowth._data.far_values import Role
 from skgrowth._data.frames import CLOCK
 from skgrowth._data.resolve_lists import list_columns, listed_waves, one_column, settled_clock
 from skgrowth._data.roles import Endpoint, Roles, Series, columns_of
+from skgrowth._data.structures import Nested
 from skgrowth._data.values import Covariate, Interaction, ordered_levels
 from skgrowth._utils.limits import MOST_WAVES
 from skgrowth._utils.wording import quoted
@@ -27,6 +30,7 @@ OTHER_COLUMNS = (
     "group",
     "mediators",
     "distal_outcomes",
+    "nested",
 )
 
 
@@ -104,6 +108,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         dict(_endpoints(frame, settings, endpoints)),
         reckoning=settled_clock(frame, clocks if lists else [], settings),
         causes=tuple(map(str, _statuses_by_cause(settings["event"]))),
+        cluster=_cluster(labels, settings["nested"]),
     )
     described = Counter([*columns, *lists.values(), *roles.endpoint_labels])
     given = roles.given.union(columns_of(roles.endpoint_covariates))
@@ -114,7 +119,21 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         )
     if named and not lists:
         _check_names(roles, outcomes, settings)
-    return roles
+    incomplete = tuple(_incomplete(frame, roles))
+    return replace(roles, incomplete=incomplete) if incomplete else roles
+
+
+def _incomplete(frame: pd.DataFrame, roles: Roles) -> Iterator[str]:
+    """The covariates that some subject with data lacks. A group must be known."""
+    for covariate in roles.single_covariates:
+        column = one_each(frame[covariate.name])
+        gaps = np.isnan(covariate.code(column).sum(axis=1)) if covariate.levels else column.isna().to_numpy()
+        if gaps.any() and covariate != roles.group:
+            described = {label for series in roles.series for label in roles.columns_at(series)}
+            counted = frame[[*described, *roles.endpoint_labels]].notna().any(axis=1).to_numpy()
+            if gaps[counted].all():
+                raise ValueError(f"Covariate '{covariate.name}' is missing for every subject. Leave it out.")
+            yield from [covariate.name] * bool(gaps[counted].any())
 
 
 def with_every_column(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
@@ -124,6 +143,8 @@ def with_every_column(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         raise ValueError(
             f"The times of X are {clock}, but the model's are {roles.clock}. Give to_wide that unit and origin."
         )
+    if roles.cluster and roles.cluster not in frame.columns:  # then each subject is of a new cluster
+        frame = frame.assign(**{roles.cluster: np.nan})
     present = set(frame.columns.tolist())
     absent = [label for label in roles.used if label not in present]
     if not absent:
@@ -240,6 +261,13 @@ def _group(frame: pd.DataFrame, settings: Mapping[str, Any]) -> Covariate | None
     column = frame[labels[0]]
     numeric = pd.api.types.is_numeric_dtype(column.infer_objects())
     return Covariate.learn(labels[0], column.astype("category") if numeric else column)
+
+
+def _cluster(labels: list[str], nested: Nested | None) -> str | None:
+    columns = [] if nested is None else select(labels, nested.column, "nested")
+    if nested is not None and len(columns) != 1:
+        raise ValueError(f"Nested takes the one column that names each subject's cluster, but has {nested.column!r}.")
+    return columns[0] if columns else None
 
 
 def _stacked(frame: pd.DataFrame, labels: Iterable[str]) -> pd.Series:

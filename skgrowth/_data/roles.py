@@ -56,6 +56,8 @@ class Roles:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of each variable, by its first label
     reckoning: Clock = field(default_factory=Clock)  # of times in lists
     causes: tuple[str, ...] = ()  # the names of competing events, whose columns follow the event's time
+    incomplete: tuple[str, ...] = ()  # the subjects' covariates that had gaps at the fit
+    cluster: str | None = None  # the column that names each subject's, if clusters have random effects
 
     @cached_property
     def nested(self) -> bool:
@@ -119,10 +121,17 @@ class Roles:
         return [covariate for endpoint in self.endpoints.values() for covariate in endpoint.covariates]
 
     @cached_property
+    def single_covariates(self) -> list[Covariate]:
+        """The columns behind all of a subject's covariates: complete ones, then categories with gaps, then numbers."""
+        columns = columns_of([*self.subject_covariates, *self.endpoint_covariates]).values()
+        return sorted(columns, key=lambda each: (each.name in self.incomplete) * (1 if each.levels else 2))
+
+    @cached_property
     def given(self) -> set[str]:
         """The labels that a model of the series reads but does not describe."""
         columns = [each for each in (*self.clocks, *(self.sizes or ())) if isinstance(each, str)]
         columns += [str(self.reckoning.origin)] * self.reckoning.from_column
+        columns += filter(None, [self.cluster])
         return set(columns).union(columns_of(self.subject_covariates), *self.varying_columns)
 
     @cached_property

@@ -22,6 +22,7 @@ from skgrowth._estimators.head import Head
 from skgrowth._estimators.nested_parameters import NESTED, nested_values, with_nested
 from skgrowth._estimators.training import Training
 from skgrowth._model.parameters.parameterization import Parameterization
+from skgrowth._model.unknowns import with_expected_covariates
 from skgrowth._optimize.curvature import Errors
 from skgrowth._optimize.given_start import given_start
 from skgrowth._optimize.solution import Solution, conclude
@@ -374,7 +375,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         panel, roles = replace(training.rows.history(), known=None), training.model.roles
         is_later = np.isin(roles.outcome, roles.later)[panel.visits.wave]
         panel = panel.with_outcomes(np.where(is_later, np.nan, panel.visits.y))
-        return panel, roles, self._results.mixture.evaluate(panel)[1]
+        return with_expected_covariates(training.model, panel), roles, self._results.mixture.evaluate(panel)[1]
 
     def _expected_y(self, X: Table, read: Callable[[Head, Panel, Roles, Floats], Floats]) -> Floats:
         """A model from a file of format 1 has no head, and predicts from the classes alone."""
@@ -384,7 +385,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
             posteriors = fit.mixture.evaluate(panel)[1]
             if self._head is None:
                 return posteriors @ self.y_by_class_
-            return read(self._head, panel, fit.model.roles, posteriors)
+            return read(self._head, with_expected_covariates(fit.model, panel), fit.model.roles, posteriors)
 
         return predicted(fit, X, expected)
 

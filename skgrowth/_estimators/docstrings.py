@@ -71,7 +71,9 @@ _PARTS = {
     baseline_hazard : {"weibull", "piecewise"} or list of float, default="weibull"
         "piecewise" is constant between the quartiles of the events' times; a list gives other cuts.
     proportional_hazards : bool, default=False
-        Let the classes' hazards differ by a constant ratio only. By default each has wholly its own.""",
+        Let the classes' hazards differ by a constant ratio only. By default each has wholly its own.
+    nested : Nested, optional
+        Subjects within clusters, such as therapists or schools, that have random effects of their own.""",
     "random": """\
     random_effects : list of str, optional
         The growth factors that vary within a class, such as "intercept" and "linear". By default all that every class

@@ -7,7 +7,7 @@ from typing import Any
 from skgrowth._utils.wording import Recipe, quoted
 from skgrowth.families._names import NAMED
 
-NESTED = "basis", "family"
+NESTED = "basis", "family", "nested"
 
 
 def nested_values(name: str, value: Any) -> Iterator[tuple[str, Any]]:

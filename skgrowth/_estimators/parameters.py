@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from skgrowth._data.dates import DAYS
+from skgrowth._data.structures import Nested
 from skgrowth._model.components import BY_WAVE, OPTIONS
 from skgrowth._utils.options import (
     COLUMNS,
@@ -81,6 +82,7 @@ class Curves:
     event_covariates: Any = None
     baseline_hazard: Literal["weibull", "piecewise"] | Sequence[float] = "weibull"
     proportional_hazards: bool = False
+    nested: Nested | None = None
 
 
 @dataclass(kw_only=True, repr=False, eq=False)

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from skgrowth._data.codes import model_variables, refuse_codes, rounded_range
+from skgrowth._data.convert import refuse_gaps
 from skgrowth._data.frames import read_table
 from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import read_known_class
@@ -62,6 +63,7 @@ class Training:
         roles, specification = resolve(frame, named, parameters)
         rows = weighted(read_panel(frame, roles), X, sample_weight, weight_type)
         rows = replace(rows, known=read_known_class(known_class, specification.n_classes, X, len(rows)))
+        _check_clusters(frame, rows, roles, weight_type)
         n_subjects = count_subjects(rows, weight_type)
         most_subjects = n_subjects if weight_type else max(n_subjects, int(rows.weights.sum()))
         refuse_unfittable(rows, roles, specification.n_classes, most_subjects)
@@ -150,6 +152,18 @@ def _warnings(model: Model, rows: Panel, merged: Panel) -> tuple[DataWarning, ..
     """A component may also refuse the data."""
     of_the_series = suspicions(rows, model.roles, [each.gaussian for each in model.processes])
     return *of_the_series, *(warning for component in model.components for warning in component.check_data(merged))
+
+
+def _check_clusters(frame: pd.DataFrame, rows: Panel, roles: Roles, weight_type: str | None) -> None:
+    if roles.cluster is None or rows.cluster is None:
+        return
+    remedy = "Give each subject who belongs to no cluster a label of their own."
+    refuse_gaps(frame, roles.cluster, (rows.cluster < 0) & rows.informative(), "data", remedy)
+    if weight_type not in ("none", "frequency"):
+        raise ValueError(
+            "With nested=, a weight repeats a subject within their cluster, so it needs weight_type='frequency'. For a "
+            "survey's weights, leave nested= out and use inference.cluster_errors."
+        )
 
 
 def _screened(

@@ -223,14 +223,14 @@ def _errors_record(model: Model, errors: Errors) -> Record:
         for key in ("root", "null", "lost")
         if getattr(errors, key) is not None
     }
-    return {"kind": errors.kind, "small classes": [_fields(each) for each in errors.strata], "directions": directions}
+    strata = [_fields(each) for each in errors.strata]
+    return {"kind": errors.kind, "df": errors.df, "small classes": strata, "directions": directions}
 
 
 def _read_errors(model: Model, internal: Floats, record: Record) -> Errors:
     directions: Record = {key: _joined(model, each) for key, each in record["directions"].items()}
-    return Errors(
-        record["kind"], internal, strata=tuple(Stratum(**each) for each in record["small classes"]), **directions
-    )
+    strata = tuple(Stratum(**each) for each in record["small classes"])
+    return Errors(record["kind"], internal, df=record.get("df", np.inf), strata=strata, **directions)
 
 
 def _slots_by_component(model: Model) -> dict[str, list[int]]:

@@ -10,13 +10,15 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from skgrowth import basis, exceptions, families
+from skgrowth._data.structures import Nested
 from skgrowth._utils.wording import Recipe
 from skgrowth.basis._estimated import Waves
 
-#: The user's bases and families. No other class of skgrowth's is ever built from a value.
+#: The user's bases, families and structures. No other class of skgrowth's is ever built from a value.
 RECIPES = {
     **{name: getattr(module, name) for module in (basis, families) for name in module.__all__},
     "no shape": Waves,
+    "Nested": Nested,
 }
 RECIPES = {name: each for name, each in RECIPES.items() if issubclass(each, Recipe)}
 WARNINGS = {each.__name__: each for each in (ConvergenceWarning, *(getattr(exceptions, n) for n in exceptions.__all__))}

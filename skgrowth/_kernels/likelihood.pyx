@@ -68,7 +68,7 @@ cdef class Conditional(Likelihood):
     """A likelihood divided by that of the condition on which its subjects were sampled."""
 
     cdef Likelihood joint, condition
-    cdef double[::1] work
+    cdef double[::1] work, by_subject_work
 
     def __init__(self, Likelihood joint, Likelihood condition):
         if (joint.n_classes, joint.n_parameters) != (condition.n_classes, condition.n_parameters):
@@ -77,11 +77,16 @@ cdef class Conditional(Likelihood):
         self.n_subjects, self.n_classes = joint.n_subjects, joint.n_classes
         self.n_parameters, self.n_membership = joint.n_parameters, joint.n_membership
         self.work = np.empty(self.n_classes * (self.n_parameters + 1))
+        self.by_subject_work = np.empty(self.n_subjects * (1 + self.n_classes))
 
     cdef double run(self, const double* internal, Outputs* out) except? -1 nogil:
         cdef Py_ssize_t size = self.n_classes * self.n_parameters, j
         cdef Outputs divisor = Outputs(&self.work[0], &self.work[size], NULL, NULL, NULL, NULL, 0, 0)
+        if out.log_likelihoods:
+            divisor.log_likelihoods, divisor.posteriors = &self.by_subject_work[0], &self.by_subject_work[self.n_subjects]
         cdef double value = self.joint.run(internal, out) - self.condition.run(internal, &divisor)
+        for j in range(self.n_subjects if out.log_likelihoods else 0):
+            out.log_likelihoods[j] -= divisor.log_likelihoods[j]
         for j in range(size):
             out.gradient[j] -= divisor.gradient[j]
         return value if isfinite(value) else -INFINITY

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._data.convert import convert, subject_terms
+from skgrowth._data.convert import coded_terms, convert, refuse_new_gaps
 from skgrowth._data.panel import Panel
 from skgrowth._data.resolve import resolve_roles
 from skgrowth._data.roles import Roles
@@ -44,8 +44,10 @@ def read_panel(frame: pd.DataFrame, roles: Roles, joint: bool = True) -> Panel:
             values = Event.read(frame, endpoint.labels, roles.causes)
         else:
             values = ENDPOINTS[name].read(frame, endpoint.labels)
-        endpoints[name] = np.hstack([values, subject_terms(frame, endpoint.covariates)])
-    return replace(panel, endpoints=endpoints, joint=joint)
+        endpoints[name] = np.hstack([values, coded_terms(frame, endpoint.covariates)])
+    panel = replace(panel, endpoints=endpoints, joint=joint)
+    refuse_new_gaps(frame, roles, panel)
+    return panel
 
 
 def assemble(roles: Roles, specification: Specification, summaries: Summaries[Panel]) -> Model:

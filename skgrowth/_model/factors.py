@@ -13,7 +13,7 @@ from skgrowth._utils.wording import listed, quoted
 
 
 class Factors:
-    """The first `n_random` factors include all the random or skewed ones. Each process's factors keep their order."""
+    """The first `n_random` include all that are random, skewed or nested. Each process's factors keep their order."""
 
     def __init__(self, processes: Sequence[Process], specification: Specification) -> None:
         self.several = sum(process.series.role == "growth" for process in processes) > 1
@@ -22,7 +22,8 @@ class Factors:
             (names or set(process.names[:1])) if process.family.skewed else set()
             for process, names in zip(processes, random, strict=True)
         ]
-        differing = [one | other for one, other in zip(random, skewed, strict=True)]
+        nested = [self._nested(process, specification) for process in processes]
+        differing = [set().union(*each) for each in zip(random, skewed, nested, strict=True)]
         leading = [
             max((at for at, name in enumerate(process.names) if name in names and name != "initial"), default=-1)
             for process, names in zip(processes, differing, strict=True)
@@ -40,7 +41,13 @@ class Factors:
             raise ValueError(f"The column {quoted(twice)} has the name of a growth factor. Rename it.")
         self.random = tuple(j for j, (p, _, name) in enumerate(every) if name in random[p])
         self.skewed = tuple(j for j, (p, _, name) in enumerate(every) if name in skewed[p])
-        self.n_random = max(self.random + self.skewed, default=-1) + 1
+        #: Those that differ between clusters.
+        self.nested = tuple(j for j, (p, _, name) in enumerate(every) if name in nested[p])
+        for name in set(specification.nested_effects) - {"membership"}:
+            self.find(name, "nested")
+        self.n_random = max(self.random + self.skewed + self.nested, default=-1) + 1
+        #: The number of standard normal variables behind the shared effects on them.
+        self.n_latent = len(self.nested)
         place = {(p, at): j for j, (p, at, _) in enumerate(every)}
         #: Where each process's columns stand.
         self.columns = [np.array([place[p, at] for at in range(len(each.names))]) for p, each in enumerate(processes)]
@@ -57,9 +64,8 @@ class Factors:
         self.paths = self._paths(specification)
         self.ancestors, self.depth = self._ancestry()
         #: The first `n_varying` factors include all that are random, or that a random one predicts.
-        varying = (
-            j for j, ancestors in enumerate(self.ancestors) if not ancestors.isdisjoint(self.random + self.skewed)
-        )
+        sources = self.random + self.skewed + self.nested
+        varying = (j for j, ancestors in enumerate(self.ancestors) if not ancestors.isdisjoint(sources))
         self.n_varying = max(self.n_random, max(varying, default=-1) + 1)
         reached = np.zeros(self.loadings.shape, dtype=bool)
         for target, source in self.paths:
@@ -95,6 +101,17 @@ class Factors:
             and one not in self.ancestors[other]
             and other not in self.ancestors[one]
         )
+
+    def rank(self, process: int, given: bool) -> int:
+        """In how many directions a process's coefficients vary, perhaps `given` the shared effects."""
+        own = self.columns[process].tolist()
+        sources = set(self.random) if given else {*self.random, *self.nested}
+        reaching = sources.intersection(set(own).union(*(self.ancestors[j] for j in own)))
+        return min(len(reaching), sum(j < self.n_varying for j in own))
+
+    def _nested(self, process: Process, specification: Specification) -> set[str]:
+        wanted = specification.nested_effects
+        return {name for name in process.names if name in wanted or self.prefix(process) + name in wanted}
 
     def _random(self, process: Process, specification: Specification) -> set[str]:
         if process.free:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from skgrowth._data.panel import Panel
-from skgrowth._model import moments, outcomes
+from skgrowth._model import moments, outcomes, unknowns
 from skgrowth._model.components.base import Component
 from skgrowth._model.components.regressions import transfer
 from skgrowth._model.design_matrix import predictable
@@ -27,6 +27,8 @@ from skgrowth.families._latent import Link
 
 WORKING_CELLS = 2**22  # numbers in the largest array that one piece of a panel needs
 
+OfKnown = Callable[["FittedMixture", Panel], tuple[Floats, ...]]  # of subjects of whom nothing is unknown, by subject
+
 
 @dataclass(frozen=True)
 class FittedMixture:
@@ -39,39 +41,75 @@ class FittedMixture:
 
     @property
     def normal(self) -> "FittedMixture":
-        """With classes that are t or skew t replaced by normal ones of the same means and covariances."""
-        return self._with_cells(self.model.scale.matched) if self.model.scale else self
+        """With independent subjects and normal classes, of the same means and covariances."""
+        mixture = self._with_cells(self.model.scale.matched) if self.model.scale else self
+        return mixture._with_cells(self.model.shared.merged) if self.model.shared else mixture
+
+    def oriented(self) -> "FittedMixture":
+        """With the signs that the likelihood leaves open settled."""
+        internal = self.internal.copy()
+        for component in self.model.components:
+            component.orient(internal)
+        return replace(self, internal=internal)
 
     def _with_cells(self, change: Callable[[Floats], Floats]) -> "FittedMixture":
         return replace(self, internal=change(self.model.layout.by_group(self.internal)).reshape(self.internal.shape))
 
     def evaluate(self, panel: Panel) -> tuple[Floats, Floats]:
-        """Each subject's log-likelihood and posteriors."""
+        """Each subject's log-likelihood and posteriors. Those of a cluster get equal parts of its log-likelihood."""
+        if unknowns.shares_effects(self.model, panel):
+            return PackedPanel(self.model, panel).evaluate(self.internal)
         values, posteriors = self._in_pieces(
             lambda piece: self._packed(piece).evaluate(self.internal), panel, flat=True
         )
         return values, posteriors
 
     def priors(self, membership: Floats) -> Floats:
-        """(subjects, classes), from the membership covariates alone."""
-        logits = self.internal[:, self.model.layout.logits] @ self.model.scaling.membership.with_constant(membership).T
-        return softmax(logits, axis=0).T  # numpy is slow to reduce a short last axis
+        """(subjects, classes), from the membership covariates alone; on average over any clusters' effects."""
+        slopes = self.internal[:, self.model.layout.logits]
+        logits = slopes @ self.model.scaling.membership.with_constant(membership).T
+        if membership.shape[1] == slopes.shape[1] - 1:
+            return softmax(logits, axis=0).T  # numpy is slow to reduce a short last axis
+        return averaged(lambda effect: softmax(logits + slopes[:, -1:] * effect, axis=0), np.zeros(1), np.ones(1)).T
+
+    def subject_priors(self, panel: Panel) -> Floats:
+        """Likewise, and on average over the values that missing covariates may have."""
+        if not self.model.lacks_covariates(panel):
+            return self.priors(panel.membership)
+        pieces = unknowns.prior_copies(self.model, panel)
+        return np.concatenate([copies.mean(self.priors(copies.panel.membership)) for copies in pieces])
 
     def shares(self, panel: Panel) -> Floats:
         """The subjects' mean prior."""
         if not panel.membership.shape[1]:
             return self.priors(panel.membership[:1])[0]
-        return panel.weights @ self.priors(panel.membership) / panel.weights.sum()
+        if not np.isnan(panel.membership).any():
+            return panel.weights @ self.priors(panel.membership) / panel.weights.sum()
+        priors = self._expected(lambda mixture, known: (mixture.priors(known.membership),), panel)[0]
+        return panel.weights @ priors / panel.weights.sum()
 
     def sample_shares(self, panel: Panel) -> Floats:
         """The shares among the panel's subjects: with delayed entry, given that each lived to enter."""
         if not self.model.plan.selects:
             return self.shares(panel)
-        at_entry = self._in_pieces(lambda piece: (self._packed(piece).by_subject(self.internal)[1][1],), panel)[0]
-        return np.average(at_entry, axis=0, weights=panel.weights)
+
+        def at_entry(mixture: FittedMixture, known: Panel) -> tuple[Floats, ...]:
+            return mixture._in_pieces(lambda piece: (mixture._packed(piece).by_subject(mixture.internal)[1][1],), known)
+
+        return np.average(self._expected(at_entry, panel)[0], axis=0, weights=panel.weights)
 
     def scores(self, panel: Panel) -> Floats:
-        """The gradient of each subject's log-likelihood, (subjects, classes * parameters)."""
+        """The gradient of each subject's log-likelihood, (subjects, classes * parameters).
+
+        In a cluster, only their weighted sum is the gradient of anything.
+        """
+        scores = self._expected(lambda mixture, known: (mixture._known_scores(known),), panel)[0]
+        if self.model.shared is None or panel.independent:
+            return scores
+        by_class = zip(np.split(scores, len(self.internal), axis=1), np.ascontiguousarray(self.internal), strict=True)
+        return np.hstack([own @ self.model.shared.tape.evaluate(row)[1] for own, row in by_class])
+
+    def _known_scores(self, panel: Panel) -> Floats:
         model, priors, total = self.model, self.priors(panel.membership), np.zeros(1)
         each = self._packed(panel).by_subject(self.internal, self.internal.shape[1] - model.layout.logits.stop)
         for sign, (_, posteriors, outcome) in zip((1, -1), each, strict=False):
@@ -161,7 +199,14 @@ class FittedMixture:
             parts = self.normal.parts(piece)
             return self._at_waves(piece, parts.mean(), parts.variance())
 
-        return self._in_pieces(at_waves, panel)
+        if not self.model.lacks_covariates(panel):
+            return self._in_pieces(at_waves, panel)
+        pieces = []
+        for copies in unknowns.prior_copies(self.model, panel):
+            means, variances = self.wave_moments(copies.panel)
+            priors, sums = _weighted(self.priors(copies.panel.membership), means, variances + means**2)
+            pieces.append(_central(*_unweighted(copies.mean(priors), *map(copies.mean, sums))))
+        return tuple(map(np.concatenate, zip(*pieces, strict=True)))
 
     def noise(self, panel: Panel) -> Floats:
         """(subjects, classes, waves): an observation's mean variance, given the random effects and earlier waves."""
@@ -181,6 +226,12 @@ class FittedMixture:
 
         Between waves that are not Gaussian, the covariance is that of their linear approximations.
         """
+        if self.model.lacks_covariates(panel):
+
+            def known_distances(mixture: FittedMixture, known: Panel) -> tuple[Floats, ...]:
+                return mixture.evaluate(known)[1], mixture.distances(known)
+
+            return self._expected_by_class(known_distances, replace(panel, independent=True))[1]
 
         def squares(piece: Panel) -> tuple[Floats]:
             parts = self.normal.parts(piece)
@@ -207,10 +258,28 @@ class FittedMixture:
         """
         model, process = self.model, self.model.process(outcome)
 
+        def raw_moments(mixture: FittedMixture, known: Panel) -> tuple[Floats, ...]:
+            posteriors, mean, variance, tails = mixture._known_forecasts(known, times, outcome)
+            return posteriors, mean, variance + mean**2, tails
+
+        if unknowns.has_unknowns(model, panel):
+            posteriors, mean, square, tails = self._expected_by_class(raw_moments, panel.history())
+            variance = _central(mean, square)[1]
+        else:
+            posteriors, mean, variance, tails = self._known_forecasts(panel, times, outcome)
+        where = panel.waves(process.waves) if times is None else times
+        at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
+        at = at._replace(auxiliaries=tails[..., None, None]) if tails.size else at
+        return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
+
+    def _known_forecasts(self, panel: Panel, times: Floats | None, outcome: str | None) -> tuple[Floats, ...]:
+        """Posteriors; standardised means and variances; and (subjects, classes) tails, if a subject has a scale."""
+        model, process = self.model, self.model.process(outcome)
+
         def forecast(piece: Panel) -> tuple[Floats, ...]:
             seen = self.posterior(piece)
             mean, variance = self.new_observations(piece, seen, times, outcome)
-            tails = np.empty((len(piece), 0))
+            tails = np.empty((*seen.posteriors.shape, 0))
             if seen.scale and process.gaussian:  # the mean is linear in the subject's lean
                 leaning = self.new_observations(piece, seen.leaning(seen.scale.lean_sd), times, outcome)[0]
                 variance, tails = variance * seen.scale.widening[..., None] + (leaning - mean) ** 2, seen.scale.tail.T
@@ -221,11 +290,7 @@ class FittedMixture:
                 )
             return seen.posteriors, mean.swapaxes(0, 1), variance.swapaxes(0, 1), tails
 
-        posteriors, mean, variance, tails = self._in_pieces(forecast, panel)
-        where = panel.waves(process.waves) if times is None else times
-        at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
-        at = at._replace(auxiliaries=tails[..., None, None]) if tails.size else at
-        return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
+        return self._in_pieces(forecast, panel)
 
     def new_observations(
         self, panel: Panel, seen: RandomEffectPosterior, times: Floats | None, outcome: str | None
@@ -282,6 +347,10 @@ class FittedMixture:
 
     def trajectories(self, panel: Panel, times: Floats | None = None, outcome: str | None = None) -> Floats:
         """Each subject's expected curve given their data: at every wave, or for one outcome at `times`."""
+        if unknowns.has_unknowns(self.model, panel):
+            return self._expected(
+                lambda mixture, known: (mixture.trajectories(known, times, outcome),), panel.history()
+            )[0]
 
         def curves(piece: Panel) -> tuple[Floats]:
             seen = self.posterior(piece, at_waves=times is None)
@@ -295,6 +364,8 @@ class FittedMixture:
 
     def factor_scores(self, panel: Panel) -> tuple[Floats, ...]:
         """Posteriors, and each subject's expected growth factors."""
+        if unknowns.has_unknowns(self.model, panel):
+            return self._expected(FittedMixture.factor_scores, panel.history())
 
         def scores(piece: Panel) -> tuple[Floats, Floats]:
             seen = self.posterior(piece, at_waves=False)
@@ -308,6 +379,14 @@ class FittedMixture:
         The panel is a history that is packed by subject, so that it can be read at many parameters.
         """
         model, layout, panel = self.model, self.model.layout, packed.panel
+        if unknowns.has_unknowns(model, panel):
+
+            def by_subject(mixture: FittedMixture, known: Panel) -> tuple[Floats, ...]:
+                posteriors, effects = mixture.own_effects(mixture._packed(known))
+                return posteriors, effects.T
+
+            posteriors, effects = self._expected_by_class(by_subject, panel)
+            return posteriors, np.ascontiguousarray(effects.T)
         if model.scale:
             centres = moments.at_no_time(model, self.cells(panel), panel).coefficients
             seen = self.posterior(panel, at_waves=False)
@@ -337,6 +416,10 @@ class FittedMixture:
 
     def simulate(self, panel: Panel, rng: np.random.Generator, chances: Floats | None = None) -> tuple[Panel, Integers]:
         """New outcomes where the panel has any, and their classes, by default drawn from the priors."""
+        if unknowns.has_unknowns(self.model, panel):
+            internal, known = unknowns.drawn(self.model, self.internal, panel, rng)
+            simulated, classes = replace(self, internal=internal).simulate(known, rng, chances)
+            return unknowns.forgotten(self.model, simulated, panel), classes
         chances = self.priors(panel.membership) if chances is None else chances
         size = max(1, WORKING_CELLS // self.model.n_waves)
         if len(panel) <= size:
@@ -348,7 +431,8 @@ class FittedMixture:
         return PackedPanel(self.model, panel.unweighted(), by_subject=True)
 
     def posterior(self, panel: Panel, *, at_waves: bool = True) -> RandomEffectPosterior:
-        """Unless `at_waves`, its parts have no rows, and so need no grid."""
+        """Of subjects with no unknowns. Unless `at_waves`, its parts have no rows, and so need no grid."""
+        assert not unknowns.has_unknowns(self.model, panel)
         model, layout, panel = self.model, self.model.layout, panel.history()
         packed = self._packed(panel)
         parts = self.parts(panel) if at_waves else moments.at_no_time(model, self.cells(panel), panel)
@@ -384,6 +468,25 @@ class FittedMixture:
         both = outcomes.wave_moments(self.model, self.cells(panel), mean, variance, panel)
         return tuple(np.where(known, each, np.nan).swapaxes(0, 1) for each in both)
 
+    def _expected(self, function: OfKnown, panel: Panel) -> tuple[Floats, ...]:
+        """The posterior means of a function's results, over shared effects and missing covariates."""
+        if not unknowns.has_unknowns(self.model, panel):
+            return function(self, panel)
+        internal, pieces = unknowns.posterior_copies(self.model, self.internal, panel)
+        given = replace(self, internal=internal)
+        means = [tuple(map(copies.mean, given._expected(function, copies.panel))) for copies in pieces]
+        return tuple(map(np.concatenate, zip(*means, strict=True)))
+
+    def _expected_by_class(self, function: OfKnown, panel: Panel) -> tuple[Floats, ...]:
+        """Likewise in each class, for a function that returns posteriors and then (subjects, classes, ...) values."""
+
+        def joint(mixture: FittedMixture, known: Panel) -> tuple[Floats, ...]:
+            posteriors, sums = _weighted(*function(mixture, known))
+            return posteriors, *sums
+
+        posteriors, *sums = self._expected(joint, panel)
+        return posteriors, *_unweighted(posteriors, *sums)
+
     def _piece_size(self) -> int:
         model = self.model
         width = max(model.n_waves * model.plan.dense, model.layout.n_columns)
@@ -405,6 +508,20 @@ class FittedMixture:
             for whole, each in zip(results, found, strict=True):
                 whole[rows] = each
         return tuple(results)
+
+
+def _weighted(chances: Floats, *values: Floats) -> tuple[Floats, list[Floats]]:
+    """(subjects, classes) chances, kept above zero; and (subjects, classes, ...) values times them."""
+    chances = np.maximum(chances, 1e-100)
+    return chances, [(each.T * chances.T).T for each in values]
+
+
+def _unweighted(chances: Floats, *sums: Floats) -> list[Floats]:
+    return [(each.T / chances.T).T for each in sums]
+
+
+def _central(mean: Floats, square: Floats) -> tuple[Floats, Floats]:
+    return mean, np.maximum(square - mean**2, 0)
 
 
 def precisions(covariance: Floats, observed: Booleans) -> Floats:

@@ -9,12 +9,14 @@ import numpy as np
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles
 from skgrowth._data.summaries import Summaries
+from skgrowth._model.covariate_distribution import CovariateDistribution
 from skgrowth._model.factors import Factors
 from skgrowth._model.process import Process
 from skgrowth._model.profiles import Profile, coded_profile
 from skgrowth._model.scale import Scale
 from skgrowth._model.scaling import Scaling
 from skgrowth._model.serial import Serial
+from skgrowth._model.shared_effects import SharedEffects
 from skgrowth._model.specification import Specification
 from skgrowth._utils.wording import quoted
 
@@ -38,7 +40,12 @@ class Model:
         self.processes = [Process(roles, series, specification, summaries) for series in roles.series]
         self.repeated = self.processes[: len(roles.repeated)]  # without mediators and distal outcomes
         self.factors = Factors(self.processes, specification)
-        self.scaling = Scaling(self.processes, summaries)
+        n_latent = self.factors.n_latent, int("membership" in specification.nested_effects)
+        self.scaling = Scaling(self.processes, summaries, n_latent)
+        #: Of the covariates, if some had gaps.
+        self.covariates = None
+        if roles.incomplete:
+            self.covariates = CovariateDistribution(roles, summaries.within("gaps in covariates", lambda panel: panel))
         self.n_waves = len(roles.outcome)
         #: For each wave: the number of its process, and whether that is Gaussian.
         self.owners = np.repeat(np.arange(len(self.processes)), [len(each.labels) for each in self.processes])
@@ -71,6 +78,15 @@ class Model:
         return next(iter(self.find(Scale)), None)
 
     @cached_property
+    def shared(self) -> SharedEffects | None:
+        """The effects that subjects, or terms of the likelihood, have in common."""
+        return next(iter(self.find(SharedEffects)), None)
+
+    def effects_given(self, panel: Panel) -> bool:
+        """Whether the panel holds values for the shared effects on the growth factors."""
+        return bool(self.factors.n_latent) and panel.growth.shape[1] == len(self.scaling.growth.centre)
+
+    @cached_property
     def links_waves(self) -> bool:
         """Whether a component, such as lagged effects, links the waves in a way that the Kalman filter cannot."""
         return any(component.needs_moments for component in self.components)
@@ -83,7 +99,11 @@ class Model:
     @property
     def has_moments(self) -> bool:
         """Whether means and covariances say all that there is to say of a class's data."""
-        return bool(self.gaussian.all()) and not self.other_outcomes and not self.scale
+        return bool(self.gaussian.all()) and not (self.other_outcomes or self.scale or self.shared)
+
+    def lacks_covariates(self, panel: Panel) -> bool:
+        """Whether some subject has a gap that the likelihood integrates over."""
+        return self.covariates is not None and bool(self.covariates.gaps(panel).any())
 
     @cached_property
     def has_many_maxima(self) -> bool:

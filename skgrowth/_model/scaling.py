@@ -21,9 +21,20 @@ class Standardiser(NamedTuple):
         return (values - self.centre) / self.scale
 
     def with_constant(self, values: Floats) -> Floats:
-        columns = np.ones((len(values), 1 + len(self.centre)))
-        columns[:, 1:] = self(values)
+        """A gap is at the centre, and so are the last columns if `values` lacks them."""
+        columns, count = np.zeros((len(values), 1 + len(self.centre))), values.shape[1]
+        columns[:, 0] = 1
+        if count:
+            np.copyto(
+                columns[:, 1 : 1 + count], (values - self.centre[:count]) / self.scale[:count], where=~np.isnan(values)
+            )
         return columns
+
+    def widened(self, count: int) -> "Standardiser":
+        """With further columns that are standard already."""
+        return (
+            Standardiser(np.append(self.centre, [0.0] * count), np.append(self.scale, [1.0] * count)) if count else self
+        )
 
     def loading(self, term: int | None) -> Floats:
         """The combination of `with_constant`'s columns that gives back one raw column, or the constant."""
@@ -35,9 +46,16 @@ class Standardiser(NamedTuple):
 
 
 def centre_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Of (rows, columns) values. A constant column becomes zero."""
+    """Of those of (rows, columns) values that are known. A constant column becomes zero."""
     if not values.shape[1]:
         return np.empty(0), np.empty(0)
+    known = ~np.isnan(values)
+    if not known.all():
+        each = [
+            centre_and_scale(column[own, None], weights[own]) for column, own in zip(values.T, known.T, strict=True)
+        ]
+        centre, scale = np.hstack(each)
+        return centre, scale
     centre = weights @ values / weights.sum()
     scale = np.sqrt(weights @ (values - centre) ** 2 / weights.sum())
     constant = np.ptp(values, axis=0) == 0
@@ -47,13 +65,15 @@ def centre_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class Scaling:
     """Those of the waves and of the three kinds of covariate; and the values that count as typical."""
 
-    def __init__(self, processes: Sequence["Process"], summaries: Summaries[Panel]) -> None:
+    def __init__(self, processes: Sequence["Process"], summaries: Summaries[Panel], n_latent: tuple[int, int]) -> None:
+        """The growth and the membership covariates are followed by so many standard normal variables."""
         counts = [len(process.labels) for process in processes]
         self.centres, self.units = np.repeat([(each.centre, each.unit) for each in processes], counts, axis=0).T
         self.wave_times = np.concatenate([process.filled_times() for process in processes])
         repeated = slice(max(each.waves.stop for each in processes if each.series.role == "growth"))
         learnt = summaries.learn("covariates", lambda panel: _describe_covariates(panel, repeated))
-        self.growth, self.membership = Standardiser(*learnt["growth"]), Standardiser(*learnt["membership"])
+        self.growth = Standardiser(*learnt["growth"]).widened(n_latent[0])
+        self.membership = Standardiser(*learnt["membership"]).widened(n_latent[1])
         self.varying = Standardiser(*learnt["varying"])
         self.varying_means: Floats = learnt["varying means"]  # (waves, terms)
         if len(self.varying_means) != len(self.wave_times):  # the model has been resized for other data

@@ -100,9 +100,8 @@ class Specification:
     def _refuse_idle_options(self, roles: Roles) -> None:
         if self.group_specific and roles.group is None:
             raise ValueError("group_specific is given, but group names no column.")
-        if self.n_nodes and all(
-            each.normal_given_scale or isinstance(each, LatentProcess) for each in self.families.values()
-        ):
+        exact = all(each.normal_given_scale or isinstance(each, LatentProcess) for each in self.families.values())
+        if self.n_nodes and exact and not roles.cluster:
             raise ValueError("n_nodes is given, but the likelihood of this family is exact and needs no quadrature.")
 
     def _refuse_clashes(self, roles: Roles, settings: Mapping[str, Any]) -> None:
@@ -130,6 +129,11 @@ class Specification:
             )
         linking += [name for name, choice in _OF_SEVERAL_OUTCOMES.items() if settings[name] == choice]
         linking += ["free"] * bool(self.freed)
+        linking += ["nested"] * bool(roles.cluster)
+        if roles.cluster and self.allow_improper:
+            raise ValueError(
+                "The clusters' effects are integrated over a distribution, which allow_improper rules out."
+            )
         linking += ["factor_scale"] * ("factor_scale" in self.class_specific)
         linking += [f"family={each}" for each in normal if each != Gaussian()]
         if self.sides and linking:
@@ -149,6 +153,12 @@ class Specification:
         if outcome not in self.sides:
             return list(range(self.n_classes))
         return np.indices(list(self.sides.values()))[list(self.sides).index(outcome)].ravel().tolist()
+
+    @property
+    def nested_effects(self) -> tuple[str, ...]:
+        """The growth factors that differ between clusters, and perhaps 'membership'."""
+        nested = self.options.get("nested")
+        return () if nested is None else _names(nested.effects)
 
     @property
     def proportional(self) -> bool:

@@ -54,7 +54,7 @@ class ClassPath:
     def search(self, parameterization: Parameterization, fewer: Search | None = None) -> Search:
         """A search that has not begun. `fewer` is one for a class fewer."""
         if parameterization.n_classes == 1:
-            rough = self.unlabelled.at_level(COARSE) if self.model.plan.integrated else self.unlabelled
+            rough = self.unlabelled.apart.at_level(COARSE) if self.model.plan.integrated else self.unlabelled
             context = SearchContext(self.unlabelled, rough, None, self.rules, self.settings.tol)
         else:
             context = replace(self._mixture_context, tol=self.settings.tol)
@@ -123,13 +123,13 @@ class ClassPath:
 
     @cached_property
     def _mixture_context(self) -> SearchContext:
-        sample = packed = self.packed
+        sample, packed = self.packed.apart, self.packed
         if len(self.panel) > 2 * SUBSAMPLE:
             rows = np.random.default_rng([self.seed, 0]).choice(len(self.panel), SUBSAMPLE, replace=False)
-            sample = PackedPanel(self.model, self.panel.take(np.sort(rows)))
+            sample = PackedPanel(self.model, sample.panel.take(np.sort(rows)))
         one_class = self.base.best_solutions(1)[0]
         if self.model.plan.integrated:
-            sample = sample.at_level(rough_level(self.unlabelled, one_class))
+            sample = sample.at_level(rough_level(self.unlabelled.apart, one_class))
         starts = Starts(sample, self.one_class, one_class[0])
         rules = replace(
             self.rules,

@@ -162,6 +162,8 @@ def curvature(mixture: FittedMixture, packed: PackedPanel, sampled: Panel | None
     """Under sampling weights, `sampled` has a row for each subject."""
     observed, information = _observed(mixture, packed)
 
+    if packed.panel.cluster is not None:
+        return Curvature(observed, cluster_sandwich(mixture, packed.panel, packed.panel.cluster, observed), np.nan)
     panel, power = (packed.panel, 1) if sampled is None else (sampled, 2)
     model = mixture.model
     small = np.outer(mixture.sample_shares(panel), model.scaling.group_shares).ravel() * panel.weights.sum() < SMALL
@@ -199,7 +201,16 @@ def _n_own_terms(mixture: FittedMixture) -> int:
 def whitened_scores(mixture: FittedMixture, panel: Panel, errors: Errors) -> Floats:
     """Each subject's score along each of the errors' directions."""
     root = errors.root.reshape(len(errors.root), mixture.internal.size)
-    return np.vstack([mixture.scores(part) @ root.T for part in panel.parts()])
+    parts = panel.parts() if panel.cluster is None else [panel]
+    return np.vstack([mixture.scores(part) @ root.T for part in parts])
+
+
+def cluster_sandwich(mixture: FittedMixture, panel: Panel, clusters: Integers, observed: Errors) -> Errors:
+    """From the scores' sums within each of G clusters; times G / (G - 1), and with G - 1 degrees of freedom."""
+    distinct, clusters = np.unique(clusters, return_inverse=True)
+    count, sums = len(distinct), np.zeros((len(distinct), len(observed.root)))
+    np.add.at(sums, clusters, whitened_scores(mixture, panel, observed) * panel.weights[:, None])
+    return sandwich(observed, sums.T @ sums * count / (count - 1), "cluster-robust", count - 1)
 
 
 def sandwich(observed: Errors, outer: Floats, kind: str, df: float = np.inf, strata: Sequence[Stratum] = ()) -> Errors:

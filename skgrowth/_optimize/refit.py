@@ -35,4 +35,4 @@ def refit(
     internal = found.best_solutions(1)[0]
     posteriors = (each.evaluate(panel)[1] for each in (original, FittedMixture(parameterization, internal)))
     order = matched(parameterization, panel, next(posteriors), next(posteriors))
-    return FittedMixture(parameterization, internal[order]), found
+    return FittedMixture(parameterization, internal[order]).oriented(), found

@@ -54,7 +54,11 @@ def n_saturated_parameters(model: Model) -> int:
 def saturated_references(model: Model, panel: Panel, sampling_weights: bool = False) -> Iterator[SaturatedReference]:
     if not model.has_moments:
         raise ValueError(
-            "Only a model of Gaussian outcomes, with no event, dropout or the like, has a saturated model here."
+            "Only a model of Gaussian outcomes, with no clusters, event, dropout or the like, has a saturated one here."
+        )
+    if model.covariates:
+        raise ValueError(
+            "With missing covariates there is no saturated model here. Compare models with compare_models."
         )
     if model.roles.times is None:
         raise ValueError("On individual times no two subjects share a covariance matrix, so no model is saturated.")

@@ -75,7 +75,7 @@ def conclude(search: Search, gram: Floats | None, fewer: Solution | None = None)
         status = UNBOUNDED if (runs.status == UNBOUNDED).any() else DUPLICATE
 
     mixture = FittedMixture(parameterization, internal)
-    mixture = _in_order(paired(mixture, runs.value[row], search) if status == PROPER else mixture, search)
+    mixture = _in_order(paired(mixture, runs.value[row], search) if status == PROPER else mixture, search).oriented()
     log_likelihoods, posteriors = search.context.packed.evaluate(mixture.internal)
     log_likelihood = float(panel.weights @ log_likelihoods)
     identification = identify(

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skgrowth._model.components.clusters import Clusters
+from skgrowth._model.components.random_effects import FACTOR_VARIANCES, RandomEffects
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Boundary
 from skgrowth._model.parameters.parameterization import Parameterization
@@ -138,7 +140,10 @@ def _boundary_cautions(solution: Solution) -> Iterator[Caution]:
     found = [(p, boundary) for p, boundary in solution.boundaries.items() if p.label not in solution.unidentified]
     zero, _, singular, cornered, improper = ([p for p, boundary in found if boundary is each] for each in Boundary)
     cornered = [p for p in cornered if not p.kind.expected_at_bound]
-    advice = _simpler(parameterization, [parameterization.model.factors.names[p.factors[0]] for p in zero if p.factors])
+    own_zero = [p for p in zero if p.kind is FACTOR_VARIANCES]
+    advice = _simpler(parameterization, [parameterization.model.factors.names[p.factors[0]] for p in own_zero])
+    if not any(p.kind in RandomEffects.kinds for p, _ in found):
+        advice = " Try fewer effects in nested." * any(p.kind in Clusters.kinds for p, _ in found)
     if zero:
         about_factors = any(p.factors for p in zero)
         yield Caution(

@@ -82,7 +82,7 @@ def digest(panel: Panel) -> bytes:
             arrays: Any = part.visits.counts.astype(float), *part.visits.cells, part.growth, part.membership, part.group
         else:
             arrays = part.y, part.times, part.growth, part.membership, part.varying, part.group, part.sizes
-        for values in (*arrays, *part.endpoints.values()):
+        for values in (*arrays, part.cluster, *part.endpoints.values()):
             summary.update(b"" if values is None else np.where(np.isnan(values), np.inf, values).tobytes())
     return summary.digest()
 

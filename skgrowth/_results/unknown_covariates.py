@@ -108,9 +108,9 @@ def _unknowns(model: Model) -> Iterator[_Unknown]:
     for covariates, standardiser in blocks:
         varying = covariates is roles.varying
         for at, covariate in enumerate(covariates):
-            own = np.array([owner == covariate for owner, _ in terms_of(covariates)], bool)
+            own = np.flatnonzero([owner == covariate for owner, _ in terms_of(covariates)])
             labels = roles.varying_columns[at] if varying else [covariate.name]
-            if len(covariate.parts) == 1 and own.any():
+            if len(covariate.parts) == 1 and len(own) and covariate.name not in roles.incomplete:
                 bounds = roles.ranges.get(labels[0], (np.nan, np.nan))
                 for label in [each for each in dict.fromkeys(labels) if each not in found]:
                     found.add(label)

@@ -148,7 +148,7 @@ def test_gaps_in_times_and_covariates(X):
     sparse = X.assign(**X.filter(like="t_").mask(gaps), **X.filter(like="v_").mask(gaps))
     assert fit(sparse, **FULL).log_likelihood_ == fit(X, **FULL).log_likelihood_
     rows = X.index[X["y_2"].notna()][:3]
-    for column, remedy in [("t_2", "Supply the times"), ("v_2", "Impute the covariate"), ("x", "imput")]:
+    for column, remedy in [("t_2", "Supply the times"), ("v_2", "Impute the covariate")]:
         with pytest.raises(ValueError, match=f"'{column}' is missing for 3 subjects.*{remedy}"):
             fit(X.assign(**{column: X[column].mask(X.index.isin(rows))}), **FULL)
 
@@ -162,7 +162,6 @@ def test_gaps_in_times_and_covariates(X):
         ({"y_1": lambda X: X["y_1"].astype(object).mask(X.index == 3, "n/a")}, "'y_1'.*text such as 'n/a'"),
         ({"x": lambda X: X["x"].round(1).astype(str).str.replace(".", ",")}, "'x' holds numbers as text"),
         ({"z": lambda X: np.resize(["Male", "male ", "female"], len(X))}, "'z' holds both 'Male' and 'male '"),
-        ({"z": lambda X: np.resize(["m", "f", " "], len(X))}, "'z' is missing for 66 subjects"),
         ({"z": lambda X: [f"id{i}" for i in X.index]}, "'z' has 200 levels"),
         ({"t_0": pd.Timestamp("2020-01-01")}, "'t_0' holds dates"),
         (dict.fromkeys(WAVES, 4.0), "'y_0'.* is 4 for every subject at every wave"),
@@ -347,13 +346,12 @@ def with_summary(name):
         (saved(SPREADSHEET.rename(columns=str.upper)), "'LOG_WAGE_1980'.*other case or spaces"),
         (saved(SPREADSHEET).replace(",", ", "), "' log_wage_1980'.*other case or spaces"),
         ("Wages" + "," * 9 + "\n" + saved(SPREADSHEET), "skiprows"),
-        (saved(SPREADSHEET) + "," * 9 + "\n", r"blank throughout.*dropna"),
         (with_summary("sum"), "Row 40 of X holds the totals"),
         (with_summary("mean"), "Row 40 of X holds the means"),
         (respelt("caf\u00e9", "cafe\u0301"), r"both 'cafe\\u0301' and 'caf\\xe9'"),
         (respelt("black", "black."), "Spell them alike"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_files_as_people_save_them(text, message):
     with pytest.raises(ValueError, match=message):

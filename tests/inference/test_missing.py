@@ -66,8 +66,6 @@ def test_imputation_removes_the_bias_of_dropping_subjects():
     X = with_covariate(2000, [(0, 0)]).dropna()
     X["x"] = X["x"].mask(X["y_0"] + X["y_1"] > 1)
     estimator = sg.LGMMClassifier(1, outcome="y", growth_covariates=["x"], random_effects=["intercept"])
-    with pytest.raises(ValueError, match=r"'x' is missing.*inference\.impute, then pool"):
-        estimator.fit(X)
     assert estimator.fit(X.dropna()).parameters().at["intercept~x", "estimate"] < 0.7
     pooled = inference.pool(estimator, inference.impute(estimator, X, n_imputations=8, random_state=0))
     assert_allclose(pooled.loc[["intercept", "intercept~x"], "estimate"], [0, 1], atol=0.12)

@@ -191,6 +191,9 @@ class Component:
         """Which of (solutions, cells, size) are on their way to an infinite likelihood."""
         return False
 
+    def orient(self, internal: Floats) -> None:
+        """Of (classes, parameters) that are equally likely but for a sign, choose one, in place."""
+
     def boundaries(self, cells: Floats, estimates: Estimates) -> Iterator[tuple[Parameter, Boundary]]:
         """Those of its parameters that lie on one, given (cells, size)."""
         for parameter in estimates:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations
+from typing import ClassVar
 
 import numpy as np
 
@@ -19,24 +20,29 @@ FACTOR_VARIANCES = ParameterKind(PSI_KINDS[0], "growth factor variances", "equal
 FACTOR_COVARIANCES = ParameterKind(PSI_KINDS[1], "growth factor covariances", "equal factor covariances")
 
 
-class RandomEffects(Component):
-    name, rank, block = "factor covariance", 90, "psi"
+class CovarianceMatrix(Component):
+    """Of some growth factors' random effects. Its slots hold a lower triangle over the first `n_random` factors."""
+
+    kinds: ClassVar[tuple[ParameterKind, ParameterKind]]  # of its variances, and of its covariances
+
+    @property
+    def varying(self) -> dict[int, str]:
+        """Its factors, and what its parameters call them."""
+        raise NotImplementedError
 
     def declare(self) -> Iterator[Parameter]:
-        factors, layout = self.model.factors, self.model.layout
-        names, columns = factors.names, factors.loadings[: layout.n_random]
-        random = [j for j in factors.in_order if j in factors.random]
-        curved = not self.model.specification.allow_improper
-        for j in random:
+        factors, layout, names = self.model.factors, self.model.layout, self.varying
+        columns, curved = factors.loadings[: layout.n_random], not self.model.specification.allow_improper
+        for j in names:
             loading = layout.loading(self.slots, np.outer(columns[:, j], columns[:, j])[layout.triangle])
-            yield Parameter(f"var({names[j]})", FACTOR_VARIANCES, loading, curved=curved, **factors.owning(j, j))
-        for i, j in combinations(random, 2):
+            yield Parameter(f"var({names[j]})", self.kinds[0], loading, curved=curved, **factors.owning(j, j))
+        for i, j in combinations(names, 2):
             if factors.covary(i, j):
                 product = np.outer(columns[:, i], columns[:, j])
                 loading = layout.loading(self.slots, (product + product.T)[layout.triangle])
                 name, alias = f"cov({names[i]},{names[j]})", f"cov({names[j]},{names[i]})"
                 yield Parameter(
-                    name, FACTOR_COVARIANCES, loading, (alias,), curved=curved, **factors.owning(*sorted([i, j]))
+                    name, self.kinds[1], loading, (alias,), curved=curved, **factors.owning(*sorted([i, j]))
                 )
 
     def parameters(self, specification: Specification) -> list[Parameter]:
@@ -58,24 +64,8 @@ class RandomEffects(Component):
         return kept
 
     def transform(self, curved: list[Parameter], specification: Specification) -> Transform:
-        return FactorCovariance(self.model, curved, specification.n_classes, specification.proportional)
-
-    def check_constraints(self) -> None:
-        specification = self.model.specification
-        if "factor_scale" not in specification.class_specific:
-            return
-        if specification.allow_improper:
-            raise ValueError("'factor_scale' makes the factor covariance matrices proportional, and needs them proper.")
-        psi = {name for each in self.templates for name in (each.name, each.kind.name, *each.aliases)}
-        fixed = [name for name in specification.fixed if name.partition("[")[0].partition("{")[0] in psi]
-        clashes = {name for name in fixed if specification.fixed[name] or name not in psi}
-        clashes |= psi & (specification.class_specific | specification.group_specific)
-        if clashes:
-            raise ValueError(
-                f"'factor_scale' makes the classes' factor covariance matrices proportional, so "
-                f"{quoted(sorted(clashes))} can neither differ in another way nor be fixed, except at 0 for all "
-                "classes."
-            )
+        proportional = specification.proportional and self.block == "psi"
+        return FactorCovariance(self.model, self.slots, curved, specification.n_classes, proportional)
 
     def start(self, starts: Floats, between: Floats, rng: np.random.Generator) -> None:
         """Each factor gets a fifth of the variance of the one before it."""
@@ -87,14 +77,6 @@ class RandomEffects(Component):
         rows, columns = layout.triangle
         starts[:, 0, self.slots] = variances[:, rows] * (rows == columns)
 
-    def perturb(self, starts: Floats, perturbation: Perturbation) -> None:
-        layout, size = self.model.layout, self.model.layout.n_random
-        if size:
-            noise = perturbation.rng.standard_normal((*starts.shape[:2], size, size))
-            mixing = np.eye(size) + 0.4 * perturbation.strength[..., None] * noise
-            psi = mixing @ layout.psi_matrices(starts) @ mixing.swapaxes(2, 3)
-            starts[..., self.slots] = psi[..., layout.triangle[0], layout.triangle[1]] * np.exp(perturbation.overall)
-
     def leave_boundary(self, starts: Floats, noise: float) -> None:
         rows, columns = self.model.layout.triangle
         starts[..., self.slots] += 0.01 * noise * (rows == columns)
@@ -103,7 +85,7 @@ class RandomEffects(Component):
         variances = {p: value for p, value in estimates.items() if p.kind.is_spread and p.fixed != 0}
         found = dict(variance_boundaries(self.model, cells, variances))
         yield from found.items()
-        spectra = np.linalg.eigvalsh(self.model.layout.psi_matrices(cells))
+        spectra = np.linalg.eigvalsh(self.model.layout.psi_matrices(cells, self.slots))
         negligible = negligible_variances(self.model, cells)
         # For each cell: how many variances it has and how many of them were found, and the rank of its Psi.
         n_variances, n_found = (_count_by_cell(each, len(cells)) for each in (variances, found))
@@ -125,6 +107,41 @@ class RandomEffects(Component):
         for parameter, value in estimates.items():
             i, j = parameter.factors
             yield parameter.name, value / (spreads.factors[i] ** 2 if i == j else np.sqrt(own[i] * own[j]))
+
+
+class RandomEffects(CovarianceMatrix):
+    name, rank, block = "factor covariance", 90, "psi"
+    kinds = FACTOR_VARIANCES, FACTOR_COVARIANCES
+
+    @property
+    def varying(self) -> dict[int, str]:
+        factors = self.model.factors
+        return {j: factors.names[j] for j in factors.in_order if j in factors.random}
+
+    def check_constraints(self) -> None:
+        specification = self.model.specification
+        if "factor_scale" not in specification.class_specific:
+            return
+        if specification.allow_improper:
+            raise ValueError("'factor_scale' makes the factor covariance matrices proportional, and needs them proper.")
+        psi = {name for each in self.templates for name in (each.name, each.kind.name, *each.aliases)}
+        fixed = [name for name in specification.fixed if name.partition("[")[0].partition("{")[0] in psi]
+        clashes = {name for name in fixed if specification.fixed[name] or name not in psi}
+        clashes |= psi & (specification.class_specific | specification.group_specific)
+        if clashes:
+            raise ValueError(
+                f"'factor_scale' makes the classes' factor covariance matrices proportional, so "
+                f"{quoted(sorted(clashes))} can neither differ in another way nor be fixed, except at 0 for all "
+                "classes."
+            )
+
+    def perturb(self, starts: Floats, perturbation: Perturbation) -> None:
+        layout, size = self.model.layout, self.model.layout.n_random
+        if size:
+            noise = perturbation.rng.standard_normal((*starts.shape[:2], size, size))
+            mixing = np.eye(size) + 0.4 * perturbation.strength[..., None] * noise
+            psi = mixing @ layout.psi_matrices(starts) @ mixing.swapaxes(2, 3)
+            starts[..., self.slots] = psi[..., layout.triangle[0], layout.triangle[1]] * np.exp(perturbation.overall)
 
     def describe(self, specification: Specification) -> Iterator[str]:
         factors = self.model.factors

@@ -15,7 +15,7 @@ def information_sample(model: Model, panel: Panel) -> Panel:
 
     The first of each group has no gap, so that every parameter has some information.
     """
-    scaling, n_terms = model.scaling, panel.growth.shape[1] + panel.varying.shape[2]
+    scaling, n_terms = model.scaling, len(model.scaling.growth.centre) + panel.varying.shape[2]
     varied = n_terms or len(panel.times) > 1 or not panel.observed.all()
     count = max(SAMPLE_SIZE, n_terms + 1) if varied else 1
     rows, weights = [], []
@@ -28,7 +28,7 @@ def information_sample(model: Model, panel: Panel) -> Panel:
 
     # Cosines have a mean of 0 and a variance of 1, and are uncorrelated.
     cosines = np.sqrt(2) * np.cos(np.pi * np.outer(np.arange(len(rows)) % count + 0.5, np.arange(1, count)) / count)
-    growth = scaling.growth(panel.growth)
+    growth = scaling.growth.with_constant(panel.growth)[:, 1:]
     spectrum, vectors = np.linalg.eigh(growth.T * (panel.weights / panel.weights.sum()) @ growth)
     growth = cosines[:, : len(spectrum)] @ (vectors * np.sqrt(np.maximum(spectrum, 0))).T
     places = len(spectrum) + np.arange(scaling.varying_means.size).reshape(scaling.varying_means.shape)

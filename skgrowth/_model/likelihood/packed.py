@@ -1,20 +1,20 @@
 """Hand a panel to the E-step."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
-from types import ModuleType
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from skgrowth._data.panel import Panel
 from skgrowth._kernels import estep
-from skgrowth._kernels.likelihood import Conditional, Likelihood, Sharded
-from skgrowth._kernels.packing import pack_subjects
-from skgrowth._model.likelihood.terms import Packer
+from skgrowth._kernels.likelihood import Likelihood, Sharded
+from skgrowth._model.likelihood.shards import Shard, independent_shard
+from skgrowth._model.likelihood.shared_shard import EffectPosterior, SharedShard
 from skgrowth._model.model import Model
 from skgrowth._utils.threads import Threads
-from skgrowth._utils.typing import Floats
+from skgrowth._utils.typing import Floats, Integers
 
 SHARD_CELLS = 2**17  # visits
 
@@ -35,9 +35,25 @@ class PackedPanel:
     ) -> None:
         self.model, self.panel, self.exact, self.n_threads = model, panel, by_subject, n_threads
         self.level: int | None = None  # of quadrature; by default the plan's
-        size = max(SHARD_CELLS * len(panel) // max(len(panel.visits), 1), 512)
-        parts = list(panel.parts(size)) if len(panel) > 2 * size else [panel]
-        self.shards = self._each(partial(_Shard, model, estep(instruction_set), by_subject), parts)
+        self.kernels = estep(instruction_set)
+        #: The subjects in the order of the shards, if that is not the panel's.
+        self.order: Integers | None = None
+        self.shards: list[Shard] = self._each(self._shard, self._parts())
+
+    def _parts(self) -> list[Panel]:
+        """Subjects who lack a covariate cost more, and go apart. Those who share effects stay together."""
+        model, panel = self.model, self.panel
+        if model.shared and not panel.independent:
+            return [panel]
+        size, kinds = max(SHARD_CELLS * len(panel) // max(len(panel.visits), 1), 512), [panel]
+        if model.covariates and (lacking := model.covariates.lacking(panel)).any() and not lacking.all():
+            self.order, kinds = lacking.argsort(kind="stable"), [panel.take(~lacking), panel.take(lacking)]
+        return [part for kind in kinds for part in (kind.parts(size) if len(kind) > 2 * size else [kind])]
+
+    def _shard(self, part: Panel) -> Shard:
+        if self.model.shared and not part.independent:
+            return SharedShard(self.model, self.kernels, part)
+        return independent_shard(self.model, self.kernels, self.exact, part)
 
     def _each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
         return list(Threads(min(self.n_threads, len(items))).map(function, items))
@@ -51,6 +67,13 @@ class PackedPanel:
         vars(twin).update(vars(self), level=level)
         return twin
 
+    @cached_property
+    def apart(self) -> "PackedPanel":
+        """With shared effects taken as each subject's and outcome's own: far quicker, and enough to search on."""
+        if not self.model.shared or self.panel.independent:
+            return self
+        return PackedPanel(self.model, replace(self.panel, independent=True), n_threads=self.n_threads)
+
     @property
     def cost(self) -> float:
         """The rough work of a pass, for each class."""
@@ -62,22 +85,33 @@ class PackedPanel:
 
     def likelihood(self, n_classes: int, n_threads: int = 1) -> Likelihood:
         """A new E-step, for one caller at a time."""
-        each = [shard.likelihoods(n_classes, self._level) for shard in self.shards]
-        whole = [Conditional(joint, *entry) if entry else joint for joint, *entry in each]
+        whole = [shard.likelihood(n_classes, self._level) for shard in self.shards]
         if len(whole) == 1:
             return whole[0]
         weights = np.array([shard.panel.weights.sum() for shard in self.shards])
         return Sharded(whole, weights / weights.sum(), Threads(n_threads))
 
     def by_subject(self, internal: Floats, n_scores: int = 0) -> list[tuple[Floats, ...]]:
-        """`Likelihood.by_subject` for the data and, with delayed entry, for having lived to enter."""
+        """`Likelihood.by_subject` for the data and, with delayed entry, for having lived to enter.
+
+        Where anything is integrated over subjects' copies, the first is already given entry, and has no scores.
+        """
         internal = np.ascontiguousarray(internal)
+        by_shard = self._each(lambda shard: shard.by_subject(internal, self._level, n_scores), self.shards)
+        if self.order is not None:
+            by_shard = [[(values - sum(each[0] for each in entry), *rest)] for (values, *rest), *entry in by_shard]
+        return [tuple(map(self._joined, zip(*parts, strict=True))) for parts in zip(*by_shard, strict=True)]
 
-        def outputs(shard: _Shard) -> list[tuple[Floats, Floats, Floats]]:
-            return [each.by_subject(internal, n_scores) for each in shard.likelihoods(len(internal), self._level)]
+    def _joined(self, by_shard: Sequence[Floats]) -> Floats:
+        values = np.concatenate(by_shard)
+        return values if self.order is None else values[self.order.argsort()]
 
-        by_likelihood = zip(*self._each(outputs, self.shards), strict=True)
-        return [tuple(map(np.concatenate, zip(*parts, strict=True))) for parts in by_likelihood]
+    def effect_posterior(self, internal: Floats) -> EffectPosterior:
+        """Of a panel with shared effects."""
+        (shard,) = self.shards
+        assert isinstance(shard, SharedShard)
+        integral = shard.integral(len(internal), self._level)
+        return integral.posterior(integral.given(internal))
 
     def evaluate(self, internal: Floats) -> tuple[Floats, Floats]:
         """Each subject's log-likelihood, in the user's units, and their posteriors."""
@@ -88,27 +122,4 @@ class PackedPanel:
     @cached_property
     def constants(self) -> Floats:
         """What the E-step leaves out of each subject's log-likelihood."""
-        return np.concatenate(self._each(lambda shard: self.model.plan.log_constant(shard.panel), self.shards))
-
-
-class _Shard:
-    def __init__(self, model: Model, kernels: ModuleType, by_subject: bool, panel: Panel) -> None:
-        self.model, self.kernels, self.panel = model, kernels, panel
-        packer, membership = (
-            Packer(kernels, panel, by_subject),
-            model.scaling.membership.with_constant(panel.membership),
-        )
-        self.sets = []
-        for name, terms in model.plan.term_sets(panel.joint).items():
-            subjects = pack_subjects(panel.weights, None if name == "entry" else panel.known, membership, kernels.lanes)
-            self.sets.append((subjects, [term.pack(packer) for term in terms], model.plan.tape(name, terms)))
-
-    def likelihoods(self, n_classes: int, level: int) -> list[Likelihood]:
-        found = []
-        for subjects, builders, tape in self.sets:
-            built = [build(n_classes, level) for build in builders]
-            term = (
-                built[0] if tape is None else self.kernels.Sum(built, tape, -(-len(self.panel) // self.kernels.lanes))
-            )
-            found.append(self.kernels.Mixture(subjects, term, self.model.plan.cost(level)))
-        return found
+        return self._joined(self._each(lambda shard: self.model.plan.log_constant(shard.panel), self.shards))

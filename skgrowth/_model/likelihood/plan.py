@@ -33,26 +33,26 @@ class KernelPlan:
         #: Whether that term's work grows with the square or the cube of the waves. The filter's is linear in them.
         self.dense = self.joint_term is DenseTerm
         #: Whether the Gaussian series are all that there is.
-        self.purely_gaussian = bool(model.gaussian.all()) and not any(each.joint for each in model.components)
-        alone = len(model.processes) == model.layout.n_groups == 1
+        further = any(each.joint for each in model.components) or bool(model.covariates)
+        self.purely_gaussian = bool(model.gaussian.all()) and not further
+        alone = len(model.processes) == model.layout.n_groups == 1 and not model.shared
         #: Whether the filter alone serves, so that the moments are linear in the internal parameters.
         self.filtered = self.purely_gaussian and alone and not self.joint_term and not model.scale
         #: Whether being in the sample depends on the class, as with delayed entry.
         self.selects = any(list(component.entry_terms()) for component in model.components)
-        self.integrated = any(map(self.rank, model.processes))
+        gaps_in_numbers = model.covariates and any(each.levels is None for each in model.covariates.columns)
+        #: Whether the data of one class are normal, given any shared effects.
+        self.normal_given_effects = self.purely_gaussian and not model.scale
+        #: Whether a rule of quadrature is used anywhere.
+        self.integrated = any(map(self.rank, model.processes)) or bool(gaps_in_numbers or model.shared)
 
-    def rank(self, process: Process) -> int:
-        """The number of a process's random effects that quadrature has to integrate out."""
-        factors = self.model.factors
-        return (
-            0
-            if process.distribution.kernel is None
-            else sum(factors.owners[j] == process.number for j in factors.random)
-        )
+    def rank(self, process: Process, given: bool = False) -> int:
+        """The number of a process's random effects that its own quadrature integrates out, `given` the shared ones."""
+        return 0 if process.distribution.kernel is None else self.model.factors.rank(process.number, given)
 
-    def node_count(self, process: Process, level: int) -> int:
+    def node_count(self, rank: int, level: int) -> int:
         """Along each random effect. A number that the user gave holds, except that starts may be screened on fewer."""
-        given, rank = self.model.specification.n_nodes, self.rank(process)
+        given = self.model.specification.n_nodes
         usual = quadrature.LEVELS[rank][level] if rank else 1
         if given is None:
             return usual
@@ -67,16 +67,21 @@ class KernelPlan:
             work = 3 * work + 3 if self.model.scale.skewed else work + 1
         for process in self.model.processes:
             if process.distribution.kernel is not None:
-                work += len(process.labels) * self.node_count(process, level) ** self.rank(process) / 2
+                work += len(process.labels) * self.node_count(self.rank(process), level) ** self.rank(process) / 2
         return work
 
-    def term_sets(self, joint: bool) -> dict[str, list[Term]]:
-        """The terms of the data; then, if there are any, those of having entered the sample."""
+    def term_sets(self, joint: bool, given: bool = False) -> dict[str, list[Term]]:
+        """The terms of the data; then, if there are any, those of having entered the sample.
+
+        Unless shared effects are `given`, each term takes its part of them as its own, and independent of the rest.
+        """
         model = self.model
         whole = self.dense and not model.scale  # then one term serves all groups
         series: list[Term] = [self.joint_term(model)] if self.joint_term and not whole else []
         series += [
-            SeriesTerm(model, each) for each in model.processes if not (self.joint_term and each in model.stacked)
+            SeriesTerm(model, each, given)
+            for each in model.processes
+            if not (self.joint_term and each in model.stacked)
         ]
         if model.scale:
             series[0] = ScaledTerm(model, model.scale, series[0])
@@ -86,7 +91,9 @@ class KernelPlan:
         components = [each for each in model.components if joint or not each.joint]
         terms += self._in_each_group(term for each in components for term in each.terms())
         entry = list(self._in_each_group(term for each in components for term in each.entry_terms()))
-        return {"joint" if joint else "series": terms} | ({"entry": entry} if entry else {})
+        return {("joint" if joint else "series") + ", given effects" * given: terms} | (
+            {"entry": entry} if entry else {}
+        )
 
     def _in_each_group(self, terms: Iterable[RowsTerm]) -> Iterator[Term]:
         for term in terms:
@@ -95,12 +102,13 @@ class KernelPlan:
 
     def tape(self, name: str, terms: list[Term]) -> Tape | None:
         """From a class's internal parameters, less its first logits, to the terms'. None if they are the same."""
-        if self.filtered or (self.purely_gaussian and self.dense and not self.model.scale):
+        if self.filtered or (self.purely_gaussian and self.dense and not (self.model.scale or self.model.shared)):
             return None
         if name not in self.recorded:
             layout, recorder = self.model.layout, Recorder()
             inputs = [recorder.input(at) for at in range(layout.n_groups * layout.size - layout.logits.stop)]
             cells = np.array([0.0] * layout.logits.stop + inputs, dtype=object).reshape(layout.n_groups, -1)
+            cells = self.model.shared.merged(cells) if self.model.shared else cells
             self.recorded[name] = recorder.tape([value for term in terms for value in term.parameters(cells)])
         return self.recorded[name]
 
@@ -150,6 +158,11 @@ def refuse_too_large(model: Model) -> None:
         raise ValueError(
             f"The model has a covariance matrix of {layout.n_random} growth factors or unstructured waves, and at "
             f"most {limits.MOST_RANDOM_EFFECTS} are supported. Use a basis with fewer, or fewer random_effects."
+        )
+    if model.shared and model.shared.count(2) > max(quadrature.SHARED_LEVELS):
+        raise ValueError(
+            f"Clusters, or outcomes of different families, can share {max(quadrature.SHARED_LEVELS)} random effects at "
+            f"most, and these share {model.shared.count(2)}. Name fewer."
         )
     for process in model.processes:
         rank, n_columns = plan.rank(process), len(process.labels if process.shapes else process.names)

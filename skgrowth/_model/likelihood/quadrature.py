@@ -17,6 +17,13 @@ LEVELS = {
     3: (1, 3, 4, 7, 9, 13, 17, 23, 31),
     4: (1, 2, 3, 5, 7, 9, 11, 13, 15),
 }
+# Likewise for shared effects. A rule needs three nodes to find its own place, and with clusters that is often enough.
+SHARED_LEVELS = {
+    1: (3, 3, 3, 5, 9, 15, 25, 41, 61),
+    2: (3, 3, 3, 3, 5, 9, 13, 19, 27),
+    3: (3, 3, 3, 3, 5, 7, 9, 13, 17),
+    4: (3, 3, 3, 3, 5, 7, 9, 11, 13),
+}
 LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
 
 
@@ -35,6 +42,20 @@ def rule(rank: int, count: int) -> Rule:
     points, weights = roots_hermitenorm(count)
     log_weights = np.log(weights / weights.sum())
     places = np.array(list(product(range(count), repeat=rank - 1)), np.intp)
-    kept = log_weights[places].sum(axis=1)[:, None] + log_weights > -(12 + 1.5 * count)
+    kept = log_weights[places].sum(axis=1)[:, None] + log_weights > _least_log_weight(count)
     lines = np.column_stack([places, kept.argmax(axis=1)])[kept.any(axis=1)]
     return Rule(points, log_weights + points**2 / 2, lines)
+
+
+@cache
+def grid(rank: int, count: int) -> tuple[Floats, Floats]:
+    """The same rule as (nodes, rank) points, and their log weights under the standard normal distribution."""
+    points, weights = roots_hermitenorm(count)
+    places = np.array(list(product(range(count), repeat=rank)), np.intp)
+    log_weights = np.log(weights / weights.sum())[places].sum(axis=1)
+    kept = log_weights > _least_log_weight(count)
+    return points[places[kept]], log_weights[kept]
+
+
+def _least_log_weight(count: int) -> float:
+    return -(12 + 1.5 * count)

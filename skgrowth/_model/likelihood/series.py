@@ -10,7 +10,7 @@ from skgrowth._model.design_matrix import columns_at_visits
 from skgrowth._model.likelihood import quadrature
 from skgrowth._model.likelihood.information_sample import information_sample
 from skgrowth._model.likelihood.moment_graph import moment_graph, moment_leaves
-from skgrowth._model.likelihood.stacked import with_link
+from skgrowth._model.likelihood.stacked import carried_through, with_link
 from skgrowth._model.likelihood.terms import Builder, Packer, Rows, Term
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
@@ -32,6 +32,8 @@ class DenseTerm:
         for panel in [packer.panel] if packer.by_subject else [packer.panel, information_sample(model, packer.panel)]:
             y = np.where(model.gaussian, model.scaling.standardised(panel.y), np.nan)
             rows.append(pack_rows(y, *moment_leaves(graph, model, panel), panel.weights, packer.kernels.lanes))
+        leaves = enumerate(graph.covariate_leaves)
+        packer.record(rows[0].covariates, {term: at for at, (_, source, term) in leaves if source == "growth"})
         return lambda n_classes, _: packer.kernels.Moments(graph, rows[0], rows[-1], n_classes)
 
 
@@ -56,7 +58,7 @@ class InGroup:
         panel = panel.take(slice(start, last - last % lanes + lanes))
         own = panel.visits.where(np.repeat(panel.group == self.group, panel.visits.counts))
         panel = replace(panel, visits=own, group=np.zeros(len(panel), np.intp))
-        build = self.term.pack(replace(packer, panel=panel))
+        build = self.term.pack(replace(packer, panel=panel, first=start))
         return lambda n_classes, level: build(n_classes, level).place(start // lanes, first // lanes)
 
 
@@ -69,6 +71,7 @@ class SeriesTerm:
 
     model: Model
     process: Process
+    given: bool = False  # the shared effects
 
     @property
     def factors(self) -> Integers:
@@ -81,13 +84,16 @@ class SeriesTerm:
 
     @property
     def n_random(self) -> int:
-        count = int((self.factors < self.model.layout.n_random).sum())
+        if self.process.distribution.kernel is not None and not self.model.plan.rank(self.process, self.given):
+            return 0
+        count = int((self.factors < self.model.factors.n_varying).sum())
         return len(self.process.labels) if self.process.shapes and count else count
 
     def parameters(self, cells: Any) -> list[Any]:
         layout, process, cell = self.model.layout, self.process, cells[0]
-        random = self.factors[self.factors < layout.n_random]
-        means, psi = layout.coefficients(cell)[:, self.factors], layout.psi_matrices(cell)[np.ix_(random, random)]
+        coefficients, psi = carried_through(self.model, cell)
+        random = self.factors[self.factors < len(psi)]
+        means, psi = coefficients[:, self.factors], psi[np.ix_(random, random)]
         if process.shapes:
             columns = process.shaped_columns(process.wave_times, cell[layout.slots("shape", process)])
             columns = process.columns(process.wave_times) + columns
@@ -122,13 +128,14 @@ class SeriesTerm:
             variance = seen.wave if n_variances > 1 else np.zeros_like(seen.wave)
             reach = np.ones((n_variances, columns.shape[1]), bool)
             visits = pack_visits(seen.offsets, variance, y, columns, growth, reach, packer.kernels.lanes)
+            packer.record(visits.covariates)
             return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, n_random)
 
         encoded = distribution.encode(seen.y, seen.sizes, seen.times)
         if distribution.has_residual:
             encoded = encoded._replace(features=np.eye(n_variances)[seen.wave % n_variances])
         build = packer.responses(distribution.kernel, Rows(seen.subject, encoded, columns), None, growth)
-        rank, node_count = model.plan.rank(process), model.plan.node_count
+        rank, node_count = model.plan.rank(process, self.given), model.plan.node_count
         if not rank:
             return lambda n_classes, _: build(n_classes)
-        return lambda n_classes, level: build(n_classes, n_random, quadrature.rule(rank, node_count(process, level)))
+        return lambda n_classes, level: build(n_classes, n_random, quadrature.rule(rank, node_count(rank, level)))

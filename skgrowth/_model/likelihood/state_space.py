@@ -48,6 +48,7 @@ class StateSpaceTerm:
         typical = replace(panel.take(panel.n_visits > 0) if panel.n_visits.any() else panel, group=None)
         typical = typical if packer.by_subject else information_sample(model, typical)
         packed, drawn = _pack(model, program, panel, lanes), _pack(model, program, typical, lanes, drawn=True)
+        packer.record(packed.covariates)
         shares, n_random = pack_shares(typical.weights, lanes), model.factors.n_varying
         return lambda n_classes, _: packer.kernels.StateSpace(program, packed, drawn, shares, n_classes, n_random)
 
@@ -69,7 +70,7 @@ def _record(model: Model) -> RowProgram:
     if layout.variances_by_wave:
         directions[-1] = recorder.input(_PICKED)
 
-    n_columns = layout.n_columns + sum(link.origin.size for link in links_of(model))
+    n_columns = layout.n_columns + sum(link.origin.size for link in links_of(model).values())
     entries: Any = np.zeros(n_columns + 4, dtype=object)
     for process in model.stacked:
         for column in (*own_columns(model, process), *range(layout.n_columns, n_columns)):

@@ -1,7 +1,7 @@
 """The terms that a class's log-density is the sum of, each of which one kernel computes."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
@@ -27,11 +27,39 @@ class Rows(NamedTuple):
     columns: Floats  # (rows, coefficients)
 
 
+class PackedCovariates(NamedTuple):
+    """Where a kernel reads its subjects' covariates, for an integral that writes other values there."""
+
+    of: str  # "growth" or "membership"
+    values: Floats  # (blocks, columns, lanes)
+    columns: Mapping[int, int]  # of each term, counting the constant
+    subject: Integers  # of each row
+
+    def of_copies(self, subject: Integers) -> "PackedCovariates":
+        return self._replace(subject=subject[self.subject])
+
+    def places(self, terms: Mapping[int, int], unit: Integers, rank: int) -> tuple[Floats, Integers, Integers]:
+        """A target of `AtNodes`, given the term of each of the effects that belong here."""
+        own = [(effect, self.columns[term]) for effect, term in terms.items() if term in self.columns]
+        effects, columns = np.array(own, np.intp).reshape(-1, 2).T
+        blocks, lanes = np.divmod(np.arange(len(self.subject))[:, None], self.values.shape[2])
+        places = np.ravel_multi_index((blocks, columns, lanes), self.values.shape)
+        return self.values.reshape(-1), places.ravel(), (unit[self.subject, None] * rank + effects).ravel()
+
+
 @dataclass(frozen=True)
 class Packer:
     kernels: ModuleType
     panel: Panel
     by_subject: bool  # each subject's own scores, and the exact information, are wanted
+    first: int = 0  # where its panel begins in the whole one
+    covariates: list[PackedCovariates] = field(default_factory=list)
+
+    def record(self, values: Floats, columns: Mapping[int, int] | None = None, of: str = "growth") -> None:
+        """A term's packed covariates. By default each stands in its own column."""
+        if self.panel.independent:
+            columns = {at: at for at in range(values.shape[1])} if columns is None else columns
+            self.covariates.append(PackedCovariates(of, values, columns, self.first + np.arange(len(self.panel))))
 
     def responses(
         self, kernel: Kernel, rows: Rows, group: int | None, growth: Floats | None = None
@@ -45,15 +73,18 @@ class Packer:
         if group is not None and self.panel.group is not None:
             own = self.panel.group[subject] == group
             subject, data = subject[own], data[own]
+        adjustable = growth is not None and self.panel.independent
         growth = np.ones((len(self.panel), 1)) if growth is None else growth
         sizes = columns.shape[1], features.shape[1] // (1 + (kernel == Kernel.ORDINAL)), self.kernels.lanes
         packed: dict[bool, Any] = {}
 
         def build(n_classes: int, n_random: int = 0, rule: Rule | None = None) -> Any:
-            mergeable = not n_random and not self.by_subject and len(subject) > 0
+            mergeable = not n_random and not (self.by_subject or adjustable) and len(subject) > 0
             if mergeable not in packed:
                 merged = mergeable and self._merged(subject, data, growth, sizes)
                 packed[mergeable] = merged or (pack_observations(subject, data, growth, *sizes),)
+                if adjustable:
+                    self.record(packed[mergeable][0].covariates)
             observations, *cells = packed[mergeable]
             term = self.kernels.Responses(observations, kernel, n_classes, n_random, rule)
             return self.kernels.Cells(term, *cells) if cells else term

@@ -34,7 +34,10 @@ class FactorCovariance:
     elements of that row are angles.
     """
 
-    def __init__(self, model: Model, parameters: Sequence[Parameter], n_classes: int, proportional: bool) -> None:
+    def __init__(
+        self, model: Model, slots: slice, parameters: Sequence[Parameter], n_classes: int, proportional: bool
+    ) -> None:
+        self.slots = slots
         self.model, self.proportional, n_cells = model, proportional, n_classes * model.layout.n_groups
         self.table = {(frozenset(p.factors), cell): p for p in parameters for cell in p.cells}
         loadings = model.factors.loadings[: model.layout.n_random]
@@ -108,7 +111,7 @@ class FactorCovariance:
                 else 1.0
             )
             for at, (i, j) in enumerate(zip(*self.model.layout.triangle, strict=True)):
-                cells[k][self.model.layout.psi.start + at] = _dot(root[i], root[j]) * (scale * scale)
+                cells[k][self.slots.start + at] = _dot(root[i], root[j]) * (scale * scale)
 
     def _cholesky(self, recorder: Recorder, k: int) -> list[list[Value]]:
         lower: list[list[Value]] = []
@@ -133,7 +136,7 @@ class FactorCovariance:
     def guesses(self, cells: Floats) -> Guesses:
         if not any(self.rows):
             return
-        psi = self.model.layout.psi_matrices(cells)
+        psi = self.model.layout.psi_matrices(cells, self.slots)
         if self.proportional:
             # Compare each class with the mean of those that have every factor, over the factors that it has.
             most = max(map(len, self.rows))

@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.components.membership import MEMBERSHIP
-from skgrowth._model.components.random_effects import FACTOR_VARIANCES
+from skgrowth._model.components.random_effects import FACTOR_VARIANCES, CovarianceMatrix
 from skgrowth._model.design_matrix import columns_at_visits
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.likelihood.quadrature import COARSE
@@ -66,7 +66,8 @@ def local_gram(parameterization: Parameterization, internal: Floats, panel: Pane
     """
     model, layout, raised = parameterization.model, parameterization.model.layout, internal.copy()
     cells, identity = layout.cells(raised), np.eye(layout.n_random)[layout.triangle]
-    cells[:, layout.psi] += 0.2 * identity
+    for matrix in model.find(CovarianceMatrix):
+        cells[:, matrix.slots] += 0.2 * identity
     cells[:, layout.residuals] = np.abs(cells[:, layout.residuals]) + 0.2
     if not model.gaussian.all():
         cells[:, layout.means], cells[:, layout.psi] = cells[:, layout.means].clip(-0.3, 0.3), identity
@@ -74,16 +75,23 @@ def local_gram(parameterization: Parameterization, internal: Floats, panel: Pane
         if template.auxiliary and (template.kind.identified_alike or not template.kind.nonlinear):
             cells[:, template.slot] = template.auxiliary.start
     raised = parameterization.internal(parameterization.unconstrained(raised[None])[0])
-    witnesses = panel.take(_witnesses(panel)) if model.plan.purely_gaussian and model.plan.dense else panel
+    witnesses = panel.take(_witnesses(panel)) if model.plan.dense and model.has_moments else panel
     known = None if witnesses.known is None else np.minimum(witnesses.known, 0)  # each class is looked at alone
     packed = PackedPanel(
         model, replace(witnesses, known=known).unweighted(), by_subject=model.plan.joint_term is not None
     )
     likelihood = packed.at_level(COARSE).likelihood(1)
     grams = np.nan_to_num([likelihood.evaluate(row[None], True)[2] for row in raised])
-    membership = model.scaling.membership.with_constant(panel.membership)
+    membership = _membership(model, panel)
     grams[:, layout.logits, layout.logits] = membership.T @ membership / len(panel)
     return grams
+
+
+def _membership(model: Model, panel: Panel) -> Floats:
+    """The standardised membership covariates. A cluster's effect is given values that no other covariate explains."""
+    columns = model.scaling.membership.with_constant(panel.membership)
+    columns[:, 1 + panel.membership.shape[1] :] = np.sqrt(2) * np.cos(np.arange(len(panel)))[:, None]
+    return columns
 
 
 def _witnesses(panel: Panel, count: int = 200) -> Integers:
@@ -139,7 +147,7 @@ def _separated(parameterization: Parameterization, internal: Floats, panel: Pane
     model, K = parameterization.model, parameterization.n_classes
     if not (panel.membership.shape[1] or parameterization.specification.sides) or K == 1:
         return []
-    x = model.scaling.membership.with_constant(panel.membership)
+    x = _membership(model, panel)
     prior = softmax(x @ internal[:, model.layout.logits].T, axis=1)
     weighted = (prior[:, :, None] * x[:, None, :]).reshape(len(x), -1)
     information = block_diag(*(x.T * prior[:, k] @ x for k in range(K))) - weighted.T @ weighted

@@ -91,9 +91,9 @@ class ParameterLayout:
         """(..., 1 + growth covariates, columns)."""
         return cells[..., self.means].reshape(*cells.shape[:-1], -1, self.n_columns)
 
-    def psi_matrices(self, cells: Floats) -> Floats:
-        """(..., n_random, n_random)."""
+    def psi_matrices(self, cells: Floats, slots: slice | None = None) -> Floats:
+        """(..., n_random, n_random); or another matrix of that size, from its slots."""
         rows, columns = self.triangle
         psi = np.empty((*cells.shape[:-1], self.n_random, self.n_random), cells.dtype)
-        psi[..., rows, columns] = psi[..., columns, rows] = cells[..., self.psi]
+        psi[..., rows, columns] = psi[..., columns, rows] = cells[..., slots or self.psi]
         return psi

@@ -42,7 +42,7 @@ def _check_specific(model: Model, templates: list[Parameter], option: str) -> No
     wanted, by_class = getattr(model.specification, option), option == "class_specific"
     shared = sorted(wanted & _names([each for each in templates if each.kind.never_differs]))
     if shared:
-        raise ValueError(f"All classes and groups share the link, so '{shared[0]}' cannot differ between them.")
+        raise ValueError(f"All classes and groups share '{shared[0]}', so it cannot differ between them.")
     always = [each for each in templates if each.kind.always_differs or (by_class and each.always_by_class)]
     if wanted & _names(always):
         raise ValueError(

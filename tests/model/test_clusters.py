@@ -1,0 +1,192 @@
+"""Three levels: subjects within clusters that have random effects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logsumexp, roots_hermitenorm
+from scipy.stats import multivariate_normal, poisson
+
+import skgrowth as sg
+from skgrowth import inference
+
+TIMES = np.arange(4.0)
+LINE = np.column_stack([np.ones(4), TIMES])
+WAVES = [f"y_{t}" for t in range(4)]
+
+
+def clinics(n_clusters=25, size=8, gap=0.0, odds=0.0, seed=0, spread=(0.7, 0.2)):
+    rng = np.random.default_rng(seed)
+    clinic = np.arange(n_clusters).repeat(size)
+    shared = rng.normal(size=(n_clusters, 2)) * spread
+    high = rng.random(len(clinic)) < expit(odds * rng.normal(size=n_clusters)[clinic] - 0.4)
+    factors = shared[clinic] + rng.normal(size=(len(clinic), 2)) * [0.8, 0.25] + np.outer(high, [gap, gap / 8])
+    y = 10 + factors @ LINE.T + 0.6 * rng.normal(size=(len(clinic), 4))
+    y[:, 1:][rng.random((len(clinic), 3)) < 0.15] = np.nan
+    return pd.DataFrame(y, columns=WAVES).assign(clinic=[f"clinic {each}" for each in clinic], high=high)
+
+
+def matrix(estimates, suffix=""):
+    names = [f"intercept{suffix}", f"linear{suffix}"]
+    covariance = estimates.get(f"cov({names[0]},{names[1]})", 0)
+    return np.diag([estimates.get(f"var({name})", 0) - covariance for name in names]) + covariance
+
+
+def joint_normal(estimates, X):
+    """One cluster's mean, covariance and observations, and the loadings of its subjects' factors."""
+    n, y = len(X), X[WAVES].to_numpy().ravel()
+    factors = np.kron(np.eye(n), matrix(estimates)) + np.kron(np.ones((n, n)), matrix(estimates, "@clinic"))
+    design = np.kron(np.eye(n), LINE)[~np.isnan(y)]
+    covariance = design @ factors @ design.T + estimates["var(residual)"] * np.eye(len(design))
+    mean = np.tile(estimates[["intercept", "linear"]], n)
+    return design @ mean, covariance, y[~np.isnan(y)], mean, factors @ design.T
+
+
+def curve(**settings):
+    return sg.LatentGrowthCurve(outcome="y", nested=sg.Nested("clinic", ["intercept", "linear"]), **settings)
+
+
+@pytest.fixture(scope="module")
+def one_class():
+    X = clinics()
+    return curve(random_state=0).fit(X), X
+
+
+def test_one_class_has_the_likelihood_of_the_joint_normal(one_class):
+    model, X = one_class
+    estimates = model.parameters(None)["estimate"]
+
+    def total(at):
+        parts = (joint_normal(at, own) for _, own in X.groupby("clinic"))
+        return sum(multivariate_normal.logpdf(y, mean, covariance) for mean, covariance, y, *_ in parts)
+
+    assert model.n_parameters_ == 9
+    assert model.log_likelihood_ == pytest.approx(total(estimates), abs=1e-6)
+    assert model.score_samples(X).sum() == pytest.approx(model.log_likelihood_, abs=1e-6)
+    for name, step in (1e-4 * model.parameters("observed")["std_error"]).items():
+        up, down = (estimates + step * sign * (estimates.index == name) for sign in (1, -1))
+        assert abs(total(up) - total(down)) < 1e-6, name
+
+
+def test_a_subjects_factors_use_their_whole_cluster(one_class):
+    model, X = one_class
+    own = X[X["clinic"] == "clinic 3"]
+    mean, covariance, y, factors, cross = joint_normal(model.parameters(None)["estimate"], own)
+    expected = (factors + cross @ np.linalg.solve(covariance, y - mean)).reshape(-1, 2)
+    assert model.transform(X)[own.index] == pytest.approx(expected, abs=1e-6)
+    assert model.predict_trajectory(own) == pytest.approx(expected @ LINE.T, abs=1e-6)
+
+
+def test_subjects_without_a_cluster_are_each_of_a_new_one(one_class):
+    model, X = one_class
+    alone = X.assign(clinic=range(len(X)))
+    assert model.transform(X.drop(columns="clinic")) == pytest.approx(model.transform(alone))
+    estimates = model.parameters(None)["estimate"]
+    assert model.covariances_[0] == pytest.approx(joint_normal(estimates, X.dropna().iloc[:1])[1])
+
+
+def test_robust_errors_count_clusters(one_class):
+    model, X = one_class
+    table = model.parameters()
+    assert (table["df"] == 24).all()
+    by_column = model.parameters(inference.cluster_errors(model, X, "clinic"))
+    assert table["std_error"].to_numpy() == pytest.approx(by_column["std_error"].to_numpy(), rel=1e-4)
+    assert table["std_error"].to_numpy() == pytest.approx(model.parameters("observed")["std_error"].to_numpy(), rel=0.4)
+
+
+def test_two_classes_agree_with_brute_force():
+    X = clinics(20, 10, gap=4, odds=1.2, spread=(0.7, 0))
+    nested = sg.Nested("clinic", ["intercept", "membership"])
+    model = sg.LGMMClassifier(2, outcome="y", nested=nested, random_state=0).fit(X)
+    estimates, y = model.parameters(None)["estimate"], X[WAVES].to_numpy()
+    covariance = LINE @ matrix(estimates) @ LINE.T + estimates["var(residual)"] * np.eye(4)
+    grid = np.linspace(-6, 6, 121)
+    log_weights = -(grid**2) / 2 - logsumexp(-(grid**2) / 2)
+    densities = np.empty((len(X), 2, len(grid)))
+    for i, k in np.ndindex(len(X), 2):
+        seen, mean = ~np.isnan(y[i]), LINE @ estimates[[f"intercept[{k}]", f"linear[{k}]"]]
+        shifted = (y[i] - mean - np.sqrt(estimates["var(intercept@clinic)"]) * grid[:, None])[:, seen]
+        densities[i, k] = multivariate_normal.pdf(shifted, cov=covariance[np.ix_(seen, seen)])
+    first = expit(estimates["membership[0]"] + estimates["membership~clinic[0]"] * grid)
+    by_subject = np.log(densities[:, 0, :, None] * first + densities[:, 1, :, None] * (1 - first))
+    by_cluster = by_subject.reshape(20, 10, -1).sum(axis=1) + np.add.outer(log_weights, log_weights).ravel()
+    assert model.log_likelihood_ == pytest.approx(logsumexp(by_cluster, axis=1).sum(), abs=0.01)
+    assert estimates["membership~clinic[0]"] > 0.5
+    assert model.weights_[0] == pytest.approx(np.exp(log_weights) @ first, abs=1e-5)
+    assert (model.predict(X) == X["high"]).mean() > 0.95
+
+
+def test_counts_agree_with_brute_force():
+    rng = np.random.default_rng(1)
+    clinic = np.arange(15).repeat(6)
+    y = rng.poisson(np.exp(0.5 + 0.9 * rng.normal(size=(15, 1))[clinic] + 0.4 * rng.normal(size=(90, 1)) + 0.1 * TIMES))
+    X = pd.DataFrame(y, columns=WAVES).assign(clinic=clinic)
+    settings = {"family": "poisson", "random_effects": ["intercept"], "nested": sg.Nested("clinic")}
+    model = sg.LatentGrowthCurve(outcome="y", **settings).fit(X)
+    estimates = model.parameters(None)["estimate"]
+    points, weights = roots_hermitenorm(100)
+    log_weights = np.log(weights / weights.sum())
+    levels = np.add.outer(*(np.sqrt(estimates[name]) * points for name in ("var(intercept@clinic)", "var(intercept)")))
+    rates = np.exp(levels[..., None] + LINE @ estimates[["intercept", "linear"]])
+    by_subject = np.array([logsumexp(poisson.logpmf(row, rates).sum(axis=2) + log_weights, axis=1) for row in y])
+    expected = logsumexp(by_subject.reshape(15, 6, -1).sum(axis=1) + log_weights, axis=1).sum()
+    assert model.log_likelihood_ == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"residual_correlation": "ar1"}, {"residual_correlation": "ar1", "time_columns": "t"}, {"group": "arm"}],
+    ids=str,
+)
+def test_other_kernels_contain_the_plain_model(one_class, settings):
+    plain, X = one_class
+    X = X.assign(arm=np.arange(len(X)) % 2, **{f"t_{t}": t for t in range(4)})
+    tied = [["intercept{arm=0}", "intercept{arm=1}"], ["linear{arm=0}", "linear{arm=1}"]]
+    nothing = {"equal": tied} if "group" in settings else {"fixed": {"ar1": 0}}
+    assert curve(**settings, **nothing).fit(X).log_likelihood_ == pytest.approx(plain.log_likelihood_, abs=1e-4)
+
+
+def test_a_variance_of_zero_gives_the_model_without_clusters():
+    X = clinics(spread=(0, 0), seed=3).sort_values("y_0").assign(clinic=np.arange(200) % 25)
+    with pytest.warns(sg.exceptions.SolutionWarning, match=r"var\(intercept@clinic\)"):
+        model = sg.LatentGrowthCurve(outcome="y", nested=sg.Nested("clinic")).fit(X)
+    assert model.log_likelihood_ == pytest.approx(sg.LatentGrowthCurve(outcome="y").fit(X).log_likelihood_, abs=1e-5)
+
+
+def test_frequency_weights_repeat_subjects_within_their_cluster(one_class):
+    X = one_class[1]
+    weights = 1 + np.arange(len(X)) % 2
+    weighted = curve(weight_type="frequency").fit(X, sample_weight=weights)
+    repeated = curve().fit(X.loc[X.index.repeat(weights)].sample(frac=1, random_state=0))
+    pd.testing.assert_frame_equal(weighted.parameters(), repeated.parameters(), rtol=1e-3, atol=1e-5)
+
+
+def test_samples_share_their_clusters_effects(one_class):
+    model = one_class[0]
+    refitted = curve().fit(model.sample(X=clinics(400), random_state=0)[0]).parameters()
+    assert (abs(refitted["estimate"] - model.parameters()["estimate"]) < 3.5 * refitted["std_error"]).all()
+
+
+def test_it_is_saved(one_class, tmp_path):
+    model, X = one_class
+    sg.save_model(model, tmp_path / "model.json")
+    loaded = sg.load_model(tmp_path / "model.json")
+    assert loaded.nested == model.nested
+    assert loaded.transform(X) == pytest.approx(model.transform(X))
+    pd.testing.assert_frame_equal(loaded.parameters(), model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("change", "settings", "message"),
+    [
+        ({"clinic": range(200)}, {}, "a different value for every subject"),
+        ({"clinic": np.arange(200) % 2}, {}, "2 clusters"),
+        ({"clinic": [None, *"abcde" * 39, *"abcd"]}, {}, "'clinic' is missing for 1 subject"),
+        ({"clinic": ["A ", *"abcde" * 39, *"abcd"]}, {}, "Spell them alike"),
+        ({}, {"nested": sg.Nested("clinic", ["slope"])}, "nested names 'slope'"),
+        ({}, {"nested": "clinic"}, "nested must be such as Nested"),
+        ({}, {"allow_improper": True}, "allow_improper"),
+    ],
+)
+def test_refusals(change, settings, message):
+    with pytest.raises(ValueError, match=message):
+        curve().set_params(**settings).fit(clinics().assign(**change))
