@@ -9,7 +9,7 @@ COMPILED := pyproject.toml setup.py $(wildcard skgrowth/*/*.pyx skgrowth/*/*.px[
 demo: $(VENV)/built
 	$(BIN)/python examples/search_bilirubin.py
 
-test: $(VENV)/has-test
+test: $(VENV)/has-test $(VENV)/with-bayes
 	$(BIN)/python -m pytest -n auto
 
 lint: $(VENV)/has-lint
@@ -32,4 +32,10 @@ $(VENV)/built: $(COMPILED)
 
 $(VENV)/has-%: $(VENV)/built
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+# The packages of an extra, without building skgrowth again.
+$(VENV)/with-%: $(VENV)/built
+	$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["optional-dependencies"]["$*"], sep="\n")' >$@.txt
+	$(BIN)/python -m pip install --quiet --requirement $@.txt
 	touch $@

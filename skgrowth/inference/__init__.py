@@ -5,6 +5,9 @@ One that fits other models, such as `invariance_tests` or `power`, needs the est
 """
 
 from skgrowth._optimize.curvature import Errors
+from skgrowth.inference._bayes.checks import posterior_predictive_check
+from skgrowth.inference._bayes.sampling import sample_posterior
+from skgrowth.inference._bayes.summaries import posterior_classes, posterior_curves, posterior_forecast
 from skgrowth.inference._classes import class_shares, classification_table, describe_classes, joint_classes
 from skgrowth.inference._comparison import ThreeStep
 from skgrowth.inference._contrasts import contrast, wald_test
@@ -68,6 +71,10 @@ __all__ = [
     "odds_ratios",
     "outlying_subjects",
     "pool",
+    "posterior_classes",
+    "posterior_curves",
+    "posterior_forecast",
+    "posterior_predictive_check",
     "power",
     "regions_of_significance",
     "replicate",
@@ -76,6 +83,7 @@ __all__ = [
     "residuals",
     "risk_accuracy",
     "risk_scorer",
+    "sample_posterior",
     "sample_size",
     "simple_trajectories",
     "split_half",

@@ -1,0 +1,1 @@
+"""Posterior sampling, on the likelihood and the parameters of the fit."""

@@ -1,0 +1,66 @@
+"""ArviZ's container for the draws, and the way back from it to the model's parameters."""
+
+import warnings
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from numbers import Integral
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from skgrowth._model.mixture import FittedMixture
+from skgrowth._results.results import FitResults
+from skgrowth._utils.typing import Floats
+from skgrowth._utils.wording import quoted
+
+
+def require(name: str) -> ModuleType:
+    """One of the packages of the extra."""
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
+            return import_module(name)
+    except ModuleNotFoundError as error:
+        raise ImportError('Posterior sampling needs nutpie and ArviZ: pip install "skgrowth[bayes]".') from error
+
+
+def variable_name(label: str) -> str:
+    """xarray and netCDF take a slash for a path."""
+    return label.replace("/", "|")
+
+
+def container(posterior: Mapping[str, Floats], stats: Mapping[str, Any], by_subject: Floats | None, rows: Any) -> Any:
+    """Every array begins with the chains and the draws. `rows` has each subject's position in X."""
+    arviz, xarray = require("arviz"), require("xarray")
+    n_chains, n_draws = stats["diverging"].shape
+    places = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
+    groups = {
+        group: xarray.Dataset({variable_name(name): ([*places], each) for name, each in arrays.items()}, places)
+        for group, arrays in (("posterior", posterior), ("sample_stats", stats))
+    }
+    if by_subject is not None:
+        coordinates = places | {"subject": np.arange(len(rows)), "row": ("subject", rows)}
+        groups["log_likelihood"] = xarray.Dataset({"subjects": ([*places, "subject"], by_subject)}, coordinates)
+    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+
+
+def mixtures(fit: FitResults, trace: Any, n_draws: int | None) -> Iterator[FittedMixture]:
+    """The model at evenly spaced draws, or at all."""
+    if n_draws is not None:
+        check_scalar(n_draws, "n_draws", Integral, min_val=2)
+    if not hasattr(trace, "posterior"):
+        raise TypeError(f"trace must be what sample_posterior returned, not a {type(trace).__name__}.")
+    parameterization = fit.parameterization
+    labels = {variable_name(p.label): p.label for p in parameterization.parameters if p.fixed is None}
+    lacking = [label for name, label in labels.items() if name not in trace.posterior]
+    if lacking:
+        raise ValueError(f"The trace has no draws of {quoted(lacking)}, so it is of another model.")
+    if trace.posterior.attrs.get("parameters", len(labels)) != len(labels):
+        raise ValueError("The trace has parameters that the model lacks, so it is of another model.")
+    draws = np.column_stack([np.ravel(trace.posterior[name]) for name in labels])
+    kept = np.linspace(0, len(draws) - 1, min(n_draws or len(draws), len(draws))).round().astype(int)
+    for values in draws[kept]:
+        internal = parameterization.from_estimates(dict(zip(labels.values(), values, strict=True)))
+        yield FittedMixture(parameterization, internal)
