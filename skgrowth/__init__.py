@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from skgrowth import basis, datasets, exceptions, families, inference, model_selection, plots
 from skgrowth._data.nesting import nest
+from skgrowth._data.structures import Indicators as Indicators
 from skgrowth._data.structures import Nested as Nested
 from skgrowth._data.wide import to_wide
 from skgrowth._estimators.gbtm import GBTMRegressor

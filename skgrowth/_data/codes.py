@@ -51,7 +51,11 @@ def model_variables(frame: pd.DataFrame, panel: Panel, roles: Roles, families: M
         seen = panel.observations.waves(series.waves)
         own = Variable(roles.columns_at(series), "covariate", seen.y, seen.subject, seen.wave)
         if series.role != "growth":
-            variables.append(own)
+            variables.append(
+                own._replace(
+                    levels=series.levels, ordinal=series.name in families and families[series.name].takes_levels
+                )
+            )
             continue
         family = families[series.name]
         scale = {"levels": series.levels, "ordinal": family.takes_levels, "bounds": family.stated_bounds}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from skgrowth._data.values import spelling
+from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import quoted
 
@@ -124,6 +125,8 @@ def per_outcome(settings: Mapping[str, Any], parameter: str, name: str) -> Any:
     if not isinstance(value, Mapping):
         return value
     names = list(map(str, settings["outcome"])) if isinstance(settings["outcome"], Mapping) else []
+    later = settings["distal_outcomes"] if parameter == "family" else None
+    names += [] if later is None else list(map(str, later)) if is_list(later) else [str(later)]
     unknown = [key for key in value if str(key) not in names]
     if unknown:
         raise ValueError(f"{parameter} has the key {quoted(unknown)}, but outcome is no dict with that key.")

@@ -67,7 +67,10 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         columns += waves
     for role, parameter in (("mediator", "mediators"), ("distal", "distal_outcomes")):
         for label in _optional(labels, settings, parameter):
-            series.append(Series(label, len(columns), len(columns) + 1, role))
+            family = own_family(settings, label)
+            levels = ordered_levels(frame, [label]) if family and family.takes_levels else None
+            series.append(Series(label, len(columns), len(columns) + 1, role, levels))
+            sizes += _sizes(labels, family and family.sizes, [label], settings)
             columns.append(label)
 
     wanted = settings["growth_covariates"]
@@ -104,7 +107,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         tuple(varying.values()),
         group,
         frame.attrs.get(CLOCK),
-        None if set(sizes) == {1.0} else (*sizes, *[1.0] * (len(columns) - len(sizes))),
+        None if set(sizes) == {1.0} else tuple(sizes),
         dict(_endpoints(frame, settings, endpoints)),
         reckoning=settled_clock(frame, clocks if lists else [], settings),
         causes=tuple(map(str, _statuses_by_cause(settings["event"]))),
@@ -203,6 +206,11 @@ def _covariates(frame: pd.DataFrame, wanted: Any, parameter: str) -> list[Covari
         return Interaction(":".join(part.name for part in parts), factors=tuple(parts))
 
     return [learn(name) for name in select(labels + products, wanted, parameter)]
+
+
+def own_family(settings: Mapping[str, Any], name: str) -> Any:
+    """That of a distal outcome, which only a dict can give."""
+    return per_outcome(settings, "family", name) if isinstance(settings["family"], Mapping) else None
 
 
 def untimed(settings: Mapping[str, Any], name: str) -> bool:

@@ -88,7 +88,7 @@ def _not_normal(values: Floats, labels: Sequence[str], repeated: bool) -> Iterat
     if len(levels) == 2 and not repeated:
         yield DataWarning(
             f"'{labels[0]}' has two values, but is modelled as normal. For a categorical later outcome, use "
-            "inference.distal_outcome."
+            f"family={{'{labels[0]}': 'bernoulli'}}, or inference.distal_outcome."
         )
     elif piled and repeated:
         found, low, high = f"{counts[piled].sum() / counts.sum():.0%} of values at a bound", levels[0], levels[-1]

@@ -1,6 +1,6 @@
 """The user's objects that say how subjects are nested, and which outcomes measure one factor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,3 +41,53 @@ class Nested(Recipe):
 
     column: Any
     effects: str | Sequence[str] = ("intercept",)
+
+
+@dataclass(frozen=True, repr=False)
+class Indicators(Recipe, Mapping[str, Any]):
+    """Several repeated measures of one factor, such as the tests of a cognitive battery. The factor grows.
+
+    Pass it as ``outcome=``. The factor has the origin and unit of the first indicator. Each later one has a loading
+    and an intercept, such as ``fluency.loading``, which are the same at all times and in all classes. As with any dict
+    of outcomes, each may have its own ``family``, and its own ``times`` or ``time_columns``.
+
+    Parameters
+    ----------
+    columns : dict
+        From each indicator's name to its columns in wave order, their stem, or its column of lists.
+    occasion_variance : bool, default=True
+        At each occasion the factor departs from the subject's curve, with variance ``var(occasion)``, and so moves all
+        indicators together. It needs Gaussian indicators that are measured at the same times.
+    marker_effects : bool, default=False
+        Each subject has a random level of their own on each indicator, with a variance such as ``var(fluency.marker)``.
+
+    See Also
+    --------
+    skgrowth.inference.invariance_tests : Whether the loadings and intercepts are the same at all times.
+
+    References
+    ----------
+    McArdle, J. J. (1988). Dynamic but structural equation modeling of repeated measures data. In Nesselroade and
+    Cattell (eds.), Handbook of Multivariate Experimental Psychology, 561-614.
+
+    Proust-Lima, C., Philipps, V., and Liquet, B. (2017). Estimation of extended mixed models using latent classes and
+    latent processes: The R package lcmm. Journal of Statistical Software, 78(2), 1-56.
+
+    Examples
+    --------
+    >>> from skgrowth import Indicators, LGMMClassifier
+    >>> model = LGMMClassifier(2, outcome=Indicators({"memory": "recall", "fluency": "words"}))
+    """
+
+    columns: Mapping[str, Any]
+    occasion_variance: bool = True
+    marker_effects: bool = False
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.columns)
+
+    def __len__(self) -> int:
+        return len(self.columns)

@@ -181,7 +181,8 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
             Where to evaluate the curves; time-varying covariates are then at their means. By default, at each
             subject's waves, observed or not: NaN only where the time or a time-varying covariate is missing.
         outcome : str, optional
-            Which of several. By default the waves of all, one after another; `times` needs it.
+            Which of several. By default the waves of all, one after another; `times` needs it. Of `Indicators`,
+            "factor" gives the curve of what they measure.
 
         Returns
         -------
@@ -189,6 +190,9 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         """
         fit, X = self._checked(X, narrow=times is not None)
         model = fit.model
+        if model.specification.indicators and outcome == "factor" and outcome not in model.specification.bases:
+            grid = fit.asked_times(times, None)
+            return predicted(fit, X, lambda panel: fit.mixture.factor_curves(panel, grid))
         if times is None:
             refuse_vast_grid(len(X), model.n_waves)
             waves = slice(model.repeated[-1].waves.stop) if outcome is None else model.process(outcome).waves

@@ -14,11 +14,11 @@ _PARTS = {
     membership_covariates : list of columns, optional
         Predict the class, by multinomial logit against the last class.""",
     "data": """\
-    outcome : list of columns, or str, or dict, optional
+    outcome : list of columns, or str, or dict, or Indicators, optional
         The repeated measure: its columns in wave order, by name or position, or their stem (``"bdi"`` for ``bdi_0``,
         ``bdi_3``, ...); or one column of lists, as `nest` makes. By default all columns; required once any other
         column is named. For several outcomes, a dict from a name to these; the parameters about times and shapes may
-        then be dicts too.
+        then be dicts too. `Indicators` are outcomes that measure one factor.
     times : list of float, optional
         The time of each wave, shared by all subjects. Growth factors refer to time zero. Waves that have no names, or
         are numbered consecutively, can go without, and are then at 0, 1, 2, ...
@@ -53,7 +53,8 @@ _PARTS = {
         Numbers that the growth covariates predict, and that predict the growth factors. They may have gaps.
     distal_outcomes : list of columns, optional
         Later numbers, predicted by the class, the random growth factors, mediators and growth covariates. They are part
-        of the likelihood, but predictions and `transform` neither need nor read them.
+        of the likelihood, but predictions and `transform` neither need nor read them. For one that is binary, ordinal
+        or a count, pass ``family={name: ...}``.
     regressions : dict, optional
         From a growth factor, mediator or distal outcome to those that predict it: ``{"read.linear":
         ["anti.intercept"]}``. They replace the default paths from that mediator, or to that distal outcome.
@@ -77,7 +78,8 @@ _PARTS = {
     "random": """\
     random_effects : list of str, optional
         The growth factors that vary within a class, such as "intercept" and "linear". By default all that every class
-        has. A class whose basis lacks one of them goes without it.
+        has. A class whose basis lacks one of them goes without it. Also a time-varying covariate's effect, as in
+        "outcome~union", or an estimated shape, such as "rate" or "knot1".
     allow_improper : bool, default=False
         Let variances be negative and correlations pass 1, as structural equation programs do.
     n_nodes : "auto" or int, default="auto"
@@ -91,7 +93,8 @@ _PARTS = {
     "constraints": """\
     wave_specific : list of str, optional
         What differs between waves: "residual_variances" (as in Mplus by default), "time_varying_effects",
-        "lagged_effects", or same-wave "residual_correlations".
+        "lagged_effects", or same-wave "residual_correlations"; of `Indicators`, "loadings", "indicator_intercepts" or
+        "occasion_variances".
     group_specific : list of str, optional
         What differs between groups besides the mean curve: "factor_variances", "factor_covariances",
         "residual_variances", "growth_effects", any other kind that can differ by class, or one parameter's name.
@@ -102,7 +105,8 @@ _PARTS = {
         ``["intercept", ["linear[0]", "linear[1]"]]``.
     free : list of str, optional
         Single parameters to add, named as in ``inference.modification_indices``: a wave's ``intercept@``,
-        ``loading(factor)@``, ``var(residual@)`` or ``wave~x``, or ``cov(residual@,residual@)``.
+        ``loading(factor)@``, ``var(residual@)`` or ``wave~x``, or ``cov(residual@,residual@)``. With
+        "factor_covariances", the random effects of outcomes of different families correlate too.
     weight_type : {"frequency", "sampling"}, optional
         What ``sample_weight`` holds. The estimates do not depend on it; criteria and tests need it.""",
     "search": """\

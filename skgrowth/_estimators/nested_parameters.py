@@ -1,4 +1,4 @@
-"""The fields of bases and families as scikit-learn's nested parameters, such as ``basis__df``."""
+"""The fields of bases, families and structures as scikit-learn's nested parameters, such as ``basis__df``."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -7,16 +7,16 @@ from typing import Any
 from skgrowth._utils.wording import Recipe, quoted
 from skgrowth.families._names import NAMED
 
-NESTED = "basis", "family", "nested"
+NESTED = "basis", "family", "nested", "outcome"
 
 
 def nested_values(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """With several outcomes, the outcome's name comes first."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Recipe):
+        yield from ((f"{name}__{key}", each) for key, each in value.get_params().items())
+    elif isinstance(value, Mapping):
         for outcome, each in value.items():
             yield from nested_values(f"{name}__{outcome}", each)
-    elif isinstance(value, Recipe):
-        yield from ((f"{name}__{key}", each) for key, each in value.get_params().items())
 
 
 def with_nested(name: str, value: Any, changes: Mapping[str, Any]) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from skgrowth._data.dates import DAYS
-from skgrowth._data.structures import Nested
+from skgrowth._data.structures import Indicators, Nested
 from skgrowth._model.components import BY_WAVE, OPTIONS
 from skgrowth._utils.options import (
     COLUMNS,
@@ -98,11 +98,19 @@ def _is_tie(value: Any) -> bool:
     )
 
 
+def _is_outcome(value: Any) -> object:
+    if not isinstance(value, Indicators):
+        return by_key(COLUMNS).accepts(value)
+    flags = FLAG.accepts(value.occasion_variance) and FLAG.accepts(value.marker_effects)
+    return flags and dict_of(COLUMNS, "a name").accepts(value.columns) and len(value) > 1
+
+
 DEFAULTS = {each.name: each.default for part in (Common, Classes, Curves, RandomEffects) for each in fields(part)}
 
 #: What each parameter may be, besides its default. Those that depend on the data are checked further against them.
 KINDS: dict[str, Kind] = {
-    **dict.fromkeys(["outcome", "time_columns"], by_key(COLUMNS)),
+    "outcome": Kind(f"{by_key(COLUMNS).words}; or Indicators of a dict of two or more", _is_outcome),
+    "time_columns": by_key(COLUMNS),
     **dict.fromkeys(["group", "membership_covariates", "mediators", "distal_outcomes"], COLUMNS),
     **OPTIONS,
     "origin": Kind(

@@ -179,7 +179,7 @@ def _screened(
 
 
 def _refuse_outcomes(rows: Panel, roles: Roles, specification: Specification) -> None:
-    for series in roles.repeated:
+    for series in (each for each in roles.series if each.name in specification.families):
         family, seen = specification.families[series.name], rows.observations.waves(series.waves)
         family.refuse(family.outside(seen.y, seen.sizes), seen, roles.outcome[series.waves])
         family.refuse_sample(seen.y, roles.outcome[series.waves])

@@ -14,6 +14,8 @@ class Rows:
 class Counts: ...
 
 class Observations:
+    row_start: Integers
+    data: Floats
     covariates: Floats
 
 def aligned_empty(shape: tuple[int, ...]) -> Floats: ...

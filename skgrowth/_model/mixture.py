@@ -1,7 +1,8 @@
 """A model with values for its parameters, and all that follows from them, in the user's units."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.special import softmax
@@ -139,8 +140,26 @@ class FittedMixture:
         """(classes, groups, times)."""
         model, process = self.model, self.model.process(outcome)
         cells = model.layout.by_group(self.normal.internal)
-        parts = moments.at_times(model, cells, Inputs.at(model, profile), process, times, profile.varying)
-        return outcomes.latent(model, process, cells, parts.mean(), parts.variance(), times)
+
+        def at_times(mixture: FittedMixture) -> Parts:
+            own = model.layout.by_group(mixture.internal)
+            return moments.at_times(model, own, Inputs.at(model, profile), process, times, profile.varying)
+
+        return outcomes.latent(model, process, cells, *self._marginal(at_times), times)
+
+    def _marginal(self, parts_of: Callable[["FittedMixture"], Parts]) -> tuple[Floats, Floats]:
+        """The means and variances of some rows, over all that differs between subjects."""
+        each = [(weight, parts_of(mixture)) for weight, mixture in self._by_shape()]
+        mean = reduce(np.add, (weight * parts.mean() for weight, parts in each))
+        return mean, reduce(
+            np.add, (weight * (parts.variance() + (parts.mean() - mean) ** 2) for weight, parts in each)
+        )
+
+    def _by_shape(self) -> Iterator[tuple[float, "FittedMixture"]]:
+        """Weights, and mixtures of `normal` classes in which all subjects have one shape."""
+        if not self.model.own_shapes:
+            return iter([(1.0, self.normal)])
+        return ((weight, replace(self, internal=each)) for weight, each in unknowns.at_nodes(self.model, self.internal))
 
     def means(self) -> Floats:
         """(classes, waves), at typical covariates and averaged over the groups."""
@@ -148,19 +167,22 @@ class FittedMixture:
 
     def group_means(self) -> Floats:
         """(classes, groups, waves), at typical covariates."""
-        model, parts = self.model, self._typical()
-        return outcomes.wave_moments(model, model.layout.by_group(self.internal), parts.mean(), parts.variance(), None)[
-            0
-        ]
+        cells = self.model.layout.by_group(self.internal)
+        return outcomes.wave_moments(self.model, cells, *self._marginal(FittedMixture._typical), None)[0]
 
     def covariances(self) -> Floats:
         """(classes, waves, waves) likewise, if all are Gaussian."""
-        covariances = np.einsum("g,kgst->kst", self.model.scaling.group_shares, self._typical().covariance())
+        mean, total = self._marginal(FittedMixture._typical)[0], np.zeros(1)
+        for weight, mixture in self._by_shape():
+            parts = mixture._typical()
+            gap = parts.mean() - mean
+            total = total + weight * (parts.covariance() + gap[..., None] * gap[..., None, :])
+        covariances = np.einsum("g,kgst->kst", self.model.scaling.group_shares, total)
         return covariances * np.outer(self.model.scaling.units, self.model.scaling.units)
 
     def _typical(self) -> Parts:
         model = self.model
-        return moments.at_waves(model, model.layout.by_group(self.normal.internal), Inputs.at(model, model.typical))
+        return moments.at_waves(model, model.layout.by_group(self.internal), Inputs.at(model, model.typical))
 
     def factor_means(self, profile: Profile) -> Floats:
         """(classes, factors), at one value of the covariates."""
@@ -181,6 +203,8 @@ class FittedMixture:
         for parameter in centred:  # undo what centring a predictor moved into the intercept
             slot, shift = parameter.slot, model.layout.coefficients(parameter.loading)[0, : model.layout.n_factors]
             values = values - cells[..., [slot]] * shift / parameter.loading[slot]
+        for j, slot in model.own_shapes.items():
+            values[..., j] += cells[..., slot]
         return values @ factors.inverse_loadings.T
 
     def parts(self, panel: Panel) -> Parts:
@@ -196,8 +220,7 @@ class FittedMixture:
         """Each subject's mean and variance at each wave in each class, before seeing their outcomes: (n, K, waves)."""
 
         def at_waves(piece: Panel) -> tuple[Floats, ...]:
-            parts = self.normal.parts(piece)
-            return self._at_waves(piece, parts.mean(), parts.variance())
+            return self._at_waves(piece, *self._marginal(lambda mixture: mixture.parts(piece)))
 
         if not self.model.lacks_covariates(panel):
             return self._in_pieces(at_waves, panel)
@@ -361,6 +384,21 @@ class FittedMixture:
             return (seen.average(process.distribution.moments(at)[0]),)
 
         return self._in_pieces(curves, panel, flat=times is not None and len(times) < 100)[0]
+
+    def factor_curves(self, panel: Panel, times: Floats) -> Floats:
+        """Each subject's expected curve of the factor that the indicators measure, on the scale of the first."""
+        if unknowns.has_unknowns(self.model, panel):
+            return self._expected(lambda mixture, known: (mixture.factor_curves(known, times),), panel.history())[0]
+        first = self.model.repeated[0]
+        common = np.array(
+            [role != "indicator" for role in self.model.factors.roles] + [True] * len(self.model.layout.effects)
+        )
+
+        def curves(piece: Panel) -> tuple[Floats]:
+            seen = self.posterior(piece, at_waves=False)
+            return (seen.average(self._at_times(piece, times, None).mean(seen.coefficients() * common)),)
+
+        return first.centre + first.unit * self._in_pieces(curves, panel, flat=len(times) < 100)[0]
 
     def factor_scores(self, panel: Panel) -> tuple[Floats, ...]:
         """Posteriors, and each subject's expected growth factors."""

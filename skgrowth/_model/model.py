@@ -37,11 +37,13 @@ class Model:
 
     def __init__(self, roles: Roles, specification: Specification, summaries: Summaries[Panel]) -> None:
         self.roles, self.specification, self.summaries = roles, specification, summaries.values
-        self.processes = [Process(roles, series, specification, summaries) for series in roles.series]
+        self.processes: list[Process] = []
+        for series in roles.series:
+            self.processes.append(Process(roles, series, specification, summaries, next(iter(self.processes), None)))
         self.repeated = self.processes[: len(roles.repeated)]  # without mediators and distal outcomes
-        self.factors = Factors(self.processes, specification)
-        n_latent = self.factors.n_latent, int("membership" in specification.nested_effects)
-        self.scaling = Scaling(self.processes, summaries, n_latent)
+        self.scaling = Scaling(self.processes, summaries)
+        self.factors = Factors(self.processes, specification, self.scaling.varying)
+        self.scaling.add_latent(self.factors.n_latent, "membership" in specification.nested_effects)
         #: Of the covariates, if some had gaps.
         self.covariates = None
         if roles.incomplete:
@@ -52,9 +54,9 @@ class Model:
         self.gaussian = np.array([process.gaussian for process in self.processes])[self.owners]
 
     def process(self, outcome: str | None = None) -> Process:
-        """A repeated measure by its name, which one alone does not need."""
+        """A repeated measure by its name, which one alone does not need. Of indicators, by default the first."""
         names = [process.name for process in self.repeated]
-        if outcome not in names and (outcome is not None or len(names) > 1):
+        if outcome not in names and (outcome is not None or (len(names) > 1 and not self.specification.indicators)):
             raise ValueError(f"outcome must be one of the model's outcomes, {quoted(names)}, but is {outcome!r}.")
         return self.repeated[0 if outcome is None else names.index(outcome)]
 
@@ -69,8 +71,18 @@ class Model:
 
     @cached_property
     def stacked(self) -> list[Process]:
-        """The series that can share a term of the likelihood: the Gaussian ones, or a link's with a serial process."""
-        return [process for process in self.processes if process.gaussian or process.number in self.serial]
+        """The series that can share a term of the likelihood: the Gaussian ones, and some with a link."""
+        in_one_filter = self.specification.in_one_filter
+        return [
+            each for each in self.processes if each.gaussian or in_one_filter(each.family) or each.number in self.serial
+        ]
+
+    @cached_property
+    def own_shapes(self) -> dict[int, int]:
+        """For each factor that is a subject's departure from an estimated shape, the slot of that shape."""
+        extras, owners = self.factors.extras, self.factors.owners
+        slots = {j: self.layout.slots("shape", self.processes[owners[j]]) for j in extras}
+        return {j: slots[j].start + extra.shape for j, extra in extras.items() if extra.shape is not None}
 
     @cached_property
     def scale(self) -> Scale | None:

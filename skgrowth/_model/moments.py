@@ -4,7 +4,7 @@ This runs on arrays of numbers, and on arrays of expressions, which records it f
 broadcast: `cells` is (..., size), and the inputs have one for the subjects.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -102,13 +102,23 @@ def submatrix(matrix: Floats, waves: Integers) -> Floats:
 
 
 def at_waves(model: Model, cells: Floats, inputs: Inputs) -> Parts:
-    columns = inputs.columns
+    columns, shaped = inputs.columns, with_own_shapes(model, cells, inputs.growth)
     for process in model.processes:
-        columns = _with_added_columns(model, cells, columns, process, process.waves, inputs.times[:, process.waves])
+        columns = _with_added_columns(model, shaped, columns, process, process.waves, inputs.times[:, process.waves])
     correlated = model.specification.options["residual_correlation"] is not None
     correlated = correlated or any(list(component.covariances(cells)) for component in model.components)
     theta = partial(_residual_covariance, model, cells, inputs.times) if correlated else None
     return _propagated(model, cells, inputs, columns, marginal_variances(model, cells, inputs.times), theta, None)
+
+
+def with_own_shapes(model: Model, cells: Floats, growth: Floats) -> Floats:
+    """Cells whose shapes are those of subjects with these (..., 1 + terms) covariates and shared effects."""
+    if not model.own_shapes:
+        return cells
+    departures = (growth[..., None, :] @ model.layout.coefficients(cells))[..., 0, list(model.own_shapes)]
+    cells = np.broadcast_to(cells, (*departures.shape[:-1], cells.shape[-1])).copy()
+    cells[..., list(model.own_shapes.values())] += departures
+    return cells
 
 
 def at_no_time(model: Model, cells: Floats, panel: Panel) -> Parts:
@@ -126,10 +136,13 @@ def at_times(model: Model, cells: Floats, inputs: Inputs, process: Process, time
         variances = (weights @ waves.noise() * weights).sum(axis=-1)
         return Parts(weights @ waves.columns, waves.coefficients, waves.offset @ weights.T, waves.psi, variances)
     columns = columns_at_times(model, process, times, varying)[None]
-    columns = _with_added_columns(model, cells, columns, process, slice(None), times[None])
+    shaped = with_own_shapes(model, cells, inputs.growth)
+    columns = _with_added_columns(model, shaped, columns, process, slice(None), times[None])
     variances = variances_at(model, cells, process, times)
     if process.number in model.serial:
         variances = _with_serial(model.serial[process.number], cells, variances, times)
+    for added in _added_variances(model, cells):
+        variances = variances + added[..., process.waves] @ between_waves(times, process.wave_times).T
     return _propagated(model, cells, inputs, columns, variances, None, (process, times))
 
 
@@ -143,7 +156,7 @@ def linked_covariance(model: Model, waves: Parts, process: Process, times: Float
 
 
 def marginal_variances(model: Model, cells: Floats, times: Floats) -> Floats:
-    """`residual_variances`, with what serial processes add at (..., waves) times."""
+    """`residual_variances`, with what components add, and serial processes at (..., waves) times."""
     variances = residual_variances(model, cells)
     if model.serial:
         variances = np.broadcast_to(variances, np.broadcast_shapes(variances.shape, times.shape)).astype(cells.dtype)
@@ -151,7 +164,12 @@ def marginal_variances(model: Model, cells: Floats, times: Floats) -> Floats:
         process = model.processes[number]
         own = slice(process.waves.start + process.lagged, process.waves.stop)
         variances[..., own] = _with_serial(serial, cells, variances[..., own], times[..., own])
-    return variances
+    return sum(_added_variances(model, cells), variances)
+
+
+def _added_variances(model: Model, cells: Floats) -> Iterator[Floats]:
+    added = (component.added_variances(cells) for component in model.components if model.links_waves)
+    return (each for each in added if each is not None)
 
 
 def _with_serial(serial: Serial, cells: Floats, variances: Floats, times: Floats) -> Floats:

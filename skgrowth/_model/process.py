@@ -13,6 +13,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, Series
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.visits import Visits
+from skgrowth._model.extra_factors import extra_factors
 from skgrowth._model.scaling import Standardiser, centre_and_scale
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Floats
@@ -35,19 +36,33 @@ from skgrowth.families._base import Gaussian, Observed
 class Process:
     """Its columns are nearly orthonormal over the observed times, and the first j span the first j growth factors.
 
-    The factors are the powers of time, then those of curves with a given shape, then those with an estimated one. With
-    lagged effects the first wave is left to a last factor of its own, `initial`.
+    The factors are the powers of time, then those of curves with a given shape, then those with an estimated one. Any
+    `extras` follow. With lagged effects the first wave is left to a last factor of its own, `initial`.
     """
 
-    def __init__(self, roles: Roles, series: Series, specification: Specification, summaries: Summaries[Panel]) -> None:
+    names: tuple[str, ...]  # of its factors
+    members: list[frozenset[str]]  # the factors and shapes of each basis
+
+    def __init__(
+        self,
+        roles: Roles,
+        series: Series,
+        specification: Specification,
+        summaries: Summaries[Panel],
+        first: "Process | None",
+    ) -> None:
+        """`first` is the model's first process, unless this is it."""
         self.series, self.name, self.waves, self.number = series, series.name, series.waves, roles.series.index(series)
         self.labels, self.shared = roles.outcome[series.waves], not isinstance(roles.clocks[series.start], str)
         repeated = series.role == "growth"
         bases = specification.bases[self.name] if repeated else (Waves(),)
-        self.family = specification.families[self.name] if repeated else Gaussian()
+        self.family = specification.families.get(self.name, Gaussian())
         #: Given any scale of the subject's own.
         self.gaussian = self.family.normal_given_scale
         self.lagged = repeated and bool(specification.lagged)
+
+        #: It is a later indicator, whose curves are those of the first: with the same knots and estimated shapes.
+        self.follows = repeated and specification.indicators and first is not None
 
         own = summaries.within(f"series {self.number}", lambda panel: panel.waves(series.waves))
         visits = own.learn("visits", self._describe_visits)
@@ -74,7 +89,17 @@ class Process:
         if len(origins) > 1:
             raise ValueError(f"The classes' polynomials must share their origin, but have {sorted(origins)}.")
         self.origin = float(max(origins, default=0.0))
-        self._collect(bases, schedule)
+        self.schedule: Schedule = first.schedule if first and self.follows else schedule
+        self._collect(bases, self.schedule)
+        if first and self.follows and not (self.at_any_time or np.array_equal(self.wave_times, first.wave_times)):
+            raise ValueError("A shape that is estimated wave by wave needs all the indicators at the same times.")
+        extras = extra_factors(roles, specification, self.name, list(self.shapes)) if repeated else []
+        #: By name. Their columns are zero in `columns`.
+        self.extras = {each.name: each for each in extras}
+        self.names = (*self.names, *self.extras)
+        self.members = [each.union(self.extras) for each in self.members]
+        if self.extras and self.shapes and not self.gaussian:
+            raise ValueError(f"With {self.family} and an estimated shape, '{extras[0].name}' cannot be random.")
         if self.shapes and not (self.gaussian or self.shared):
             raise ValueError(
                 f"With {self.family}, a basis with an estimated shape needs times that all subjects share."
@@ -110,7 +135,6 @@ class Process:
         self.curves: list[Curve] = list(curves.values())
         self.names = (*names, *["initial"] * self.lagged)
         self.shapes: dict[str, Shape] = dict(zip(shape_names, (s for c in self.curves for s in c.shapes), strict=True))
-        #: The factors and shapes of each basis.
         self.members = [
             frozenset([*POWER_NAMES[: basis.power + 1], *owned.get(repr(basis), ()), *["initial"] * self.lagged])
             for basis in bases
@@ -162,7 +186,7 @@ class Process:
         powers = power_loadings(self.clock_centre - self.origin, self.clock_scale, self.degree)
         raw = block_diag(powers, np.diag(self.standard.scale))
         raw[0, self.degree + 1 :] += self.standard.centre
-        return block_diag(solve_triangular(self.whitening, raw), np.eye(int(self.lagged)))
+        return block_diag(solve_triangular(self.whitening, raw), np.eye(self.lagged + len(self.extras)))
 
     @cached_property
     def constant(self) -> Floats:
@@ -212,7 +236,7 @@ class Process:
         values[:, self.degree + 1 :] -= self.standard.centre[:count]
         values[:, self.degree + 1 :] /= self.standard.scale[:count]
         columns = values @ self.whitening[: values.shape[1]]
-        return self._after_first(columns.reshape(*times.shape, len(self.whitening)), times, 1.0)
+        return self._with_last_factors(columns.reshape(*times.shape, len(self.whitening)), times, 1.0)
 
     def shaped_columns(self, times: Floats, shapes: Floats) -> Floats:
         """The rest of the columns, at (..., times) and (..., shapes) in units of each shape's scale."""
@@ -227,7 +251,7 @@ class Process:
         standard = (np.stack(np.broadcast_arrays(*raw), axis=-1) - self.standard.centre[last]) * (
             1 / self.standard.scale[last]
         )
-        return self._after_first(standard @ self.whitening[last], times, 0.0)
+        return self._with_last_factors(standard @ self.whitening[last], times, 0.0)
 
     def propose_shapes(self, targets: Floats, rng: np.random.Generator) -> Floats:
         """Random (count, shapes) values, in units of their scales, for curves like the (count, waves) targets."""
@@ -237,7 +261,9 @@ class Process:
     def _powers(self, times: Floats) -> Floats:
         return np.vander(((times - self.clock_centre) / self.clock_scale).ravel(), self.degree + 1, increasing=True)
 
-    def _after_first(self, columns: Floats, times: Floats, initial: float) -> Floats:
+    def _with_last_factors(self, columns: Floats, times: Floats, initial: float) -> Floats:
+        if self.extras:
+            return np.concatenate([columns, np.zeros((*columns.shape[:-1], len(self.extras)))], axis=-1)
         if not self.lagged:
             return columns
         later = (times > self.wave_times[0])[..., None].astype(float)

@@ -65,20 +65,22 @@ def centre_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class Scaling:
     """Those of the waves and of the three kinds of covariate; and the values that count as typical."""
 
-    def __init__(self, processes: Sequence["Process"], summaries: Summaries[Panel], n_latent: tuple[int, int]) -> None:
-        """The growth and the membership covariates are followed by so many standard normal variables."""
+    def __init__(self, processes: Sequence["Process"], summaries: Summaries[Panel]) -> None:
         counts = [len(process.labels) for process in processes]
         self.centres, self.units = np.repeat([(each.centre, each.unit) for each in processes], counts, axis=0).T
         self.wave_times = np.concatenate([process.filled_times() for process in processes])
         repeated = slice(max(each.waves.stop for each in processes if each.series.role == "growth"))
         learnt = summaries.learn("covariates", lambda panel: _describe_covariates(panel, repeated))
-        self.growth = Standardiser(*learnt["growth"]).widened(n_latent[0])
-        self.membership = Standardiser(*learnt["membership"]).widened(n_latent[1])
+        self.growth, self.membership = Standardiser(*learnt["growth"]), Standardiser(*learnt["membership"])
         self.varying = Standardiser(*learnt["varying"])
         self.varying_means: Floats = learnt["varying means"]  # (waves, terms)
         if len(self.varying_means) != len(self.wave_times):  # the model has been resized for other data
             self.varying_means = np.tile(self.varying.centre, (len(self.wave_times), 1))
         self.group_shares: Floats = learnt["group shares"]
+
+    def add_latent(self, n_growth: int, n_membership: int) -> None:
+        """Let so many standard normal variables follow the growth and the membership covariates."""
+        self.growth, self.membership = self.growth.widened(n_growth), self.membership.widened(n_membership)
 
     def standardised(self, y: Floats) -> Floats:
         """Of (..., waves) outcomes."""

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from skgrowth._data.columns import per_outcome, wave_numbers
-from skgrowth._data.resolve import untimed
+from skgrowth._data.resolve import own_family, untimed
 from skgrowth._data.roles import Roles
+from skgrowth._data.structures import Indicators
 from skgrowth._utils.limits import MOST_CLASSES
 from skgrowth._utils.options import is_list
 from skgrowth._utils.wording import bracketed, counted, quoted
 from skgrowth.basis import Basis, Polynomial
-from skgrowth.families import Family, Gaussian, LatentProcess
+from skgrowth.families import CensoredNormal, Family, Gaussian, LatentProcess
 
 PSI_KINDS = ("factor_variances", "factor_covariances")
 _OF_SEVERAL_OUTCOMES = {"residual_correlation": "same_wave", "lagged": "cross"}
@@ -42,6 +43,10 @@ class Specification:
     shared: frozenset[str] = frozenset()  # parameters that are equal across the classes
     ties: tuple[tuple[str, ...], ...] = ()  # lists of parameters that are equal to one another
     freed: tuple[str, ...] = ()  # single parameters that the model would otherwise lack
+    correlated: bool = False  # the random effects of all outcomes, whatever their families
+    indicators: bool = False  # the repeated measures measure one factor; the next two are as in `Indicators`
+    occasion_variance: bool = False
+    marker_effects: bool = False
 
     @classmethod
     def read(cls, roles: Roles, settings: Mapping[str, Any], options: dict[str, Any]) -> "Specification":
@@ -57,7 +62,7 @@ class Specification:
         specification = cls(
             n_classes=n_classes,
             bases={name: _bases(settings, name, sides.get(name, n_classes)) for name in outcomes},
-            random={name: None if each is None else _names(each) for name, each in random.items()},
+            random={name: None if each is None else tuple(map(_tidy, _names(each))) for name, each in random.items()},
             regressions={target: _names(sources) for target, sources in (settings["regressions"] or {}).items()},
             lagged=settings["lagged"],
             allow_improper=bool(settings["allow_improper"]),
@@ -65,17 +70,44 @@ class Specification:
             wave_specific=frozenset(_names(settings["wave_specific"])),
             group_specific=frozenset(map(_tidy, _names(settings["group_specific"]))),
             fixed={_tidy(str(name)): float(value) for name, value in (settings["fixed"] or {}).items()},
-            families={name: copy(per_outcome(settings, "family", name) or Gaussian()) for name in outcomes},
+            families=_families(roles, settings),
             n_nodes=None if settings["n_nodes"] == "auto" else int(settings["n_nodes"]),
             options=options,
             sides=sides,
             shared=frozenset(_tidy(each) for each in equal if isinstance(each, str)),
             ties=tuple(tuple(map(_tidy, each)) for each in equal if not isinstance(each, str)),
         )
-        specification = specification._freeing(roles, list(map(_tidy, _names(settings["free"]))))
+        free = list(map(_tidy, _names(settings["free"])))
+        if PSI_KINDS[1] in free:
+            specification = replace(specification, correlated=True)
+        if isinstance(settings["outcome"], Indicators):
+            specification = specification._measuring(settings)
+        specification = specification._freeing(roles, [name for name in free if name != PSI_KINDS[1]])
         specification._refuse_idle_options(roles)
         specification._refuse_clashes(roles, settings)
         return specification
+
+    def _measuring(self, settings: Mapping[str, Any]) -> "Specification":
+        """The first indicator has the factor's random effects. A later one has at most its own level."""
+        for parameter in ("n_components", "degree", "basis", "random_effects"):
+            if isinstance(settings[parameter], Mapping):
+                raise ValueError(f"Indicators measure one factor, so {parameter} cannot be a dict.")
+        if self.lagged:
+            raise ValueError("Lagged effects are of observed waves, so they cannot be combined with Indicators.")
+        occasions, markers = bool(settings["outcome"].occasion_variance), bool(settings["outcome"].marker_effects)
+        first, *later = self.random
+        others = [self.families[name] for name in self.random if not self.families[name].normal_given_scale]
+        if others and occasions:
+            raise ValueError(
+                f"The factor's variance at an occasion needs Gaussian indicators, and one has the family {others[0]}. "
+                "Pass Indicators(..., occasion_variance=False)."
+            )
+        if others and self.wave_specific & {"loadings", "indicator_intercepts"}:
+            raise ValueError(
+                f"Loadings and intercepts can differ by wave only for Gaussian indicators, not {others[0]}."
+            )
+        random = {first: self.random[first]} | dict.fromkeys(later, ("intercept",) * markers)
+        return replace(self, random=random, indicators=True, occasion_variance=occasions, marker_effects=markers)
 
     def _freeing(self, roles: Roles, names: list[str]) -> "Specification":
         """A wave's variance is freed by tying the others, and a parameter in one group by fixing it in the rest."""
@@ -101,7 +133,10 @@ class Specification:
         if self.group_specific and roles.group is None:
             raise ValueError("group_specific is given, but group names no column.")
         exact = all(each.normal_given_scale or isinstance(each, LatentProcess) for each in self.families.values())
-        if self.n_nodes and exact and not roles.cluster:
+        own_shapes = any(
+            basis.power >= 0 and not isinstance(basis, Polynomial) for each in self.bases.values() for basis in each
+        )
+        if self.n_nodes and exact and not (roles.cluster or (own_shapes and any(self.random.values()))):
             raise ValueError("n_nodes is given, but the likelihood of this family is exact and needs no quadrature.")
 
     def _refuse_clashes(self, roles: Roles, settings: Mapping[str, Any]) -> None:
@@ -109,11 +144,9 @@ class Specification:
         free = [self.families[name] for name, bases in self.bases.items() if bases[0].power < 0]
         if not all(each.normal_given_scale for each in free):
             raise ValueError("With no assumed shape, family must be 'gaussian', 'student_t' or 'skew_t'.")
-        normal_only = linking + [
-            name for name in ("lagged", "residual_correlation", "allow_improper") if settings[name]
-        ]
+        normal_only = [name for name in ("lagged", "residual_correlation", "allow_improper") if settings[name]]
         normal_only += ["free"] * bool(self.freed)
-        others = [each for each in self.families.values() if not each.normal_given_scale]
+        others = [self.families[name] for name in self.bases if not self.families[name].normal_given_scale]
         normal = list(dict.fromkeys(each for each in self.families.values() if each.normal_given_scale))
         if len(normal) > 1:
             raise ValueError(
@@ -128,7 +161,7 @@ class Specification:
                 f"{normal_only[0]} needs every outcome to be Gaussian, t or skew t, and one has the family {others[0]}."
             )
         linking += [name for name, choice in _OF_SEVERAL_OUTCOMES.items() if settings[name] == choice]
-        linking += ["free"] * bool(self.freed)
+        linking += ["free"] * bool(self.freed or self.correlated)
         linking += ["nested"] * bool(roles.cluster)
         if roles.cluster and self.allow_improper:
             raise ValueError(
@@ -153,6 +186,11 @@ class Specification:
         if outcome not in self.sides:
             return list(range(self.n_classes))
         return np.indices(list(self.sides.values()))[list(self.sides).index(outcome)].ravel().tolist()
+
+    def in_one_filter(self, family: Family) -> bool:
+        """Whether a series shares its term with the Gaussian ones. One with a link does if anything relates them."""
+        related = self.indicators or self.correlated or self.regressions
+        return not self.sides and (family.normal_given_scale or (isinstance(family, LatentProcess) and bool(related)))
 
     @property
     def nested_effects(self) -> tuple[str, ...]:
@@ -192,6 +230,19 @@ def count_classes(n_components: Any) -> tuple[int, dict[str, int]]:
             "over 10: let a ClassEnumerator show where the criteria level off."
         )
     return total, counts if each is n_components else {}
+
+
+def _families(roles: Roles, settings: Mapping[str, Any]) -> dict[str, Family]:
+    """Of the repeated measures, and of the distal outcomes that are not Gaussian."""
+    families = {each.name: copy(per_outcome(settings, "family", each.name) or Gaussian()) for each in roles.repeated}
+    for name in (series.name for series in roles.series if series.role == "distal"):
+        family = own_family(settings, name) or Gaussian()
+        if family != Gaussian() and (family.normal_given_scale or isinstance(family, CensoredNormal | LatentProcess)):
+            raise ValueError(
+                f"A distal outcome can be Gaussian, binary, ordinal, a count or a proportion, not {family}."
+            )
+        families |= {} if family == Gaussian() else {name: copy(family)}
+    return families
 
 
 def _bases(settings: Mapping[str, Any], outcome: str, n_classes: int) -> tuple[Basis, ...]:

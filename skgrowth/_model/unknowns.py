@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.copies import Copies
+from skgrowth._model.likelihood import quadrature
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.model import Model
 from skgrowth._utils.typing import Floats
@@ -27,7 +29,7 @@ def has_unknowns(model: Model, panel: Panel) -> bool:
 def posterior_copies(model: Model, internal: Floats, panel: Panel) -> tuple[Floats, Iterator[Copies]]:
     """The internal parameters that hold for the copies; and these, in pieces, with their chances given the data."""
     if model.shared and not panel.independent:
-        return model.shared.given(internal), _at_nodes(model, internal, panel)
+        return model.shared.given(internal), _copies_at_nodes(model, internal, panel)
     pieces = prior_copies(model, panel)
     evaluated = ((each, PackedPanel(model, each.panel.unweighted()).evaluate(internal)[0]) for each in pieces)
     return internal, (copies.given(values) for copies, values in evaluated)
@@ -39,7 +41,7 @@ def prior_copies(model: Model, panel: Panel) -> Iterator[Copies]:
     return (model.covariates.copies(piece, model.plan.level) for piece in panel.parts(PIECE))
 
 
-def _at_nodes(model: Model, internal: Floats, panel: Panel) -> Iterator[Copies]:
+def _copies_at_nodes(model: Model, internal: Floats, panel: Panel) -> Iterator[Copies]:
     assert model.shared is not None
     found = PackedPanel(model, panel).effect_posterior(internal)
     n_nodes, _, rank = found.nodes.shape
@@ -50,6 +52,18 @@ def _at_nodes(model: Model, internal: Floats, panel: Panel) -> Iterator[Copies]:
         nodes = found.nodes[:, unit].swapaxes(0, 1).reshape(len(subject), rank)
         copies = model.shared.with_effects(panel.take(rows).take(subject), nodes)
         yield Copies(copies, subject, log_chances[:, unit].T.ravel())
+
+
+def at_nodes(model: Model, internal: Floats) -> Iterator[tuple[float, Floats]]:
+    """The weights of a rule over the shared effects' prior, and the internal parameters of subjects at each node."""
+    assert model.shared is not None
+    given, count = model.shared.given(internal), model.factors.n_latent
+    points, log_weights = quadrature.grid(count, quadrature.LEVELS[count][quadrature.USUAL + 1])
+    for point, weight in zip(points, softmax(log_weights), strict=True):
+        moved = given.copy()
+        coefficients = model.layout.coefficients(model.layout.by_group(moved))
+        coefficients[..., 0, :] += point @ coefficients[..., -count:, :]
+        yield float(weight), moved
 
 
 def drawn(model: Model, internal: Floats, panel: Panel, rng: np.random.Generator) -> tuple[Floats, Panel]:

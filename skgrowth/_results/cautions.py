@@ -140,9 +140,10 @@ def _boundary_cautions(solution: Solution) -> Iterator[Caution]:
     found = [(p, boundary) for p, boundary in solution.boundaries.items() if p.label not in solution.unidentified]
     zero, _, singular, cornered, improper = ([p for p, boundary in found if boundary is each] for each in Boundary)
     cornered = [p for p in cornered if not p.kind.expected_at_bound]
+    factors = parameterization.model.factors
     own_zero = [p for p in zero if p.kind is FACTOR_VARIANCES]
-    advice = _simpler(parameterization, [parameterization.model.factors.names[p.factors[0]] for p in own_zero])
-    if not any(p.kind in RandomEffects.kinds for p, _ in found):
+    advice = _simpler(parameterization, [factors.names[p.factors[0]] for p in own_zero])
+    if not any(p.kind in RandomEffects.kinds and p.factors[0] in factors.of_curves for p, _ in found):
         advice = " Try fewer effects in nested." * any(p.kind in Clusters.kinds for p, _ in found)
     if zero:
         about_factors = any(p.factors for p in zero)

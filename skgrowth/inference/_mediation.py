@@ -68,7 +68,7 @@ def mediation(
     """
     fit = results_of(model)
     parameterization, distribution = fit.parameterization, fit.errors(errors)
-    if not fit.model.factors.paths:
+    if not fit.model.factors.regressions:
         raise ValueError(
             "The model has no indirect path. Fit it with mediators=[...] and the predictor as a covariate."
         )

@@ -153,6 +153,10 @@ class Component:
         """What its parameters add to the (..., times, factors) columns of a process."""
         return None
 
+    def added_variances(self, cells: Floats) -> Floats | None:
+        """What it adds to the (..., waves) variances of the residuals, if it `needs_moments`."""
+        return None
+
     def correlations(self, cells: Floats) -> Iterator[tuple[Any, Any, Floats]]:
         """Waves, other waves, and the correlations of their residuals."""
         yield from ()

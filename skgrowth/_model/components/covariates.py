@@ -36,21 +36,24 @@ class Covariates(Component):
 
     def _on_factors(self) -> Iterator[Parameter]:
         roles, factors = self.model.roles, self.model.factors
+        ordinary = [j for j, role in enumerate(factors.roles) if role not in ("indicator", "effect")]
         predictors: dict[int, set[str]] = {}
         for key, names in roles.growth_factors.items():
-            for j in range(len(factors)) if key is None else factors.find(key, "growth_covariates"):
+            for j in ordinary if key is None else factors.find(key, "growth_covariates"):
                 predictors.setdefault(j, set()).update(names)
         everything = set().union(*roles.growth_factors.values())  # for a mediator or distal outcome that lists none
         for index, (covariate, term) in enumerate(terms_of(roles.growth)):
             for j in factors.in_order:
-                if covariate.name in predictors.get(j, () if factors.roles[j] == "growth" else everything):
+                if covariate.name in predictors.get(
+                    j, everything if factors.roles[j] in ("mediator", "distal") else ()
+                ):
                     name, loading = factors.names[j], mean_loading(self.model, factors.loadings[:, j], index)
                     about = {**factors.owning(j), "covariate": covariate, "term": index}
                     yield Parameter(f"{name}~{term}", GROWTH_EFFECTS, loading, (f"{name}~{covariate.name}",), **about)
 
     def _on_outcomes(self) -> Iterator[Parameter]:
         model, layout, varying = self.model, self.model.layout, self.model.scaling.varying
-        for at, (waves, index) in enumerate(layout.effects, start=layout.n_factors):
+        for at, waves, index in layout.varying:
             covariate, term = terms_of(model.roles.varying)[index]
             process, column = model.processes[model.owners[waves[0]]], np.zeros(layout.n_columns)
             column[at] = varying.scale[index] / process.unit
@@ -68,8 +71,12 @@ class Covariates(Component):
                 base=base,
                 covariate=covariate,
                 term=index,
-                centred=not layout.effects_by_wave,
+                centred=at >= layout.n_factors and not layout.effects_by_wave,
             )
+
+    def check_constraints(self) -> None:
+        if self.model.layout.effects_by_wave and len(self.model.layout.varying) > len(self.model.layout.effects):
+            raise ValueError("A time-varying effect cannot both be random and differ by wave.")
 
     def perturb(self, starts: Floats, perturbation: Perturbation) -> None:
         effects = slice(self.model.layout.curve.stop, self.model.layout.means.stop)

@@ -97,8 +97,6 @@ class Freed(Component):
 
     def _loading(self, wave: int, factor: int) -> _Departure:
         model, factors = self.model, self.model.factors
-        if factors.paths or model.specification.lagged:
-            raise ValueError("A loading cannot be freed beside lagged effects or regressions between factors.")
         length = np.linalg.norm(factors.inverse_loadings[factor])
         loadings = factors.inverse_loadings[factor] / length
         mean = -(factors.offset @ loadings) * model.scaling.growth.loading(None)

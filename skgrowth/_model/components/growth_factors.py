@@ -27,7 +27,7 @@ class GrowthFactors(Component):
 
     def declare(self) -> Iterator[Parameter]:
         factors = self.model.factors
-        for j in factors.in_order:
+        for j in (each for each in factors.in_order if factors.roles[each] not in ("indicator", "effect")):
             loading = mean_loading(self.model, factors.loadings[:, j])
             yield Parameter(factors.names[j], GROWTH_MEANS, loading, **factors.owning(j))
 
@@ -52,7 +52,7 @@ class GrowthFactors(Component):
                 yield f"{words}: {listed(names)}"
 
     def check_data(self, panel: Panel) -> Iterator[DataWarning]:
-        for process in self.model.repeated:
+        for process in (each for each in self.model.repeated if not each.follows):
             first, last = process.time_range
             reason = max(first, -last) > FAR * (last - first) > 0 and _depends_on_time_zero(self.model, process)
             if reason:
@@ -109,8 +109,10 @@ def _depends_on_time_zero(model: Model, process: Process) -> str:
     reasons = {
         "growth_covariates": any(map(skips_one, predicted.values())),
         "random_effects": skips_one(set(factors.random)),
-        "A regression": len(own) > 1 and any(source in own for _, source in factors.paths),
-        "regressions": any(skips_one({t for t, s in factors.paths if s == source}) for _, source in factors.paths),
+        "A regression": len(own) > 1 and any(source in own for _, source in factors.regressions),
+        "regressions": any(
+            skips_one({t for t, s in factors.regressions if s == source}) for _, source in factors.regressions
+        ),
         "A constraint": names_a_lower or splits_psi,
     }
     return next((reason for reason, holds in reasons.items() if holds), "")

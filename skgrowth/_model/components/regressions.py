@@ -34,12 +34,16 @@ class Regressions(Component):
 
     def declare(self) -> Iterator[Parameter]:
         factors = self.model.factors
-        for target, source in factors.paths:
-            change = np.outer(factors.loadings[:, target], factors.inverse_loadings[source])
-            loading = self.model.layout.loading(self.slots, change[factors.path_entries])
-            loading += mean_loading(self.model, -change @ factors.offset)  # since the source is centred
+        for target, source in factors.regressions:
             name = f"{factors.names[target]}~{factors.names[source]}"
-            yield Parameter(name, REGRESSIONS, loading, **factors.owning(target, source))
+            yield Parameter(name, REGRESSIONS, self.loading(target, source), **factors.owning(target, source))
+
+    def loading(self, target: int, source: int) -> Floats:
+        """Of the coefficient of one path."""
+        factors = self.model.factors
+        change = np.outer(factors.loadings[:, target], factors.inverse_loadings[source])
+        centring = mean_loading(self.model, -change @ factors.offset)  # since the source is centred
+        return self.model.layout.loading(self.slots, change[factors.path_entries]) + centring
 
     def propagate(self, cells: Floats, parts: Parts) -> Parts:
         n_factors = self.model.layout.n_factors

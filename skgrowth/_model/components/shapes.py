@@ -31,19 +31,19 @@ class Shapes(Component):
 
     def __init__(self, model: Model, process: Process) -> None:
         super().__init__(model, process.number)
-        self.series, prefix = process, model.factors.prefix(process)
+        self.series, prefix = process, "" if model.specification.indicators else model.factors.prefix(process)
         self.auxiliaries = [_as_auxiliary(prefix + name, shape) for name, shape in process.shapes.items()]
 
     @classmethod
     def of(cls, model: Model, summaries: Summaries[Panel]) -> Iterator[Self]:
-        yield from (cls(model, process) for process in model.processes if process.shapes)
+        yield from (cls(model, process) for process in model.processes if process.shapes and not process.follows)
 
     def declare(self) -> Iterator[Parameter]:
         for parameter, name in zip(super().declare(), self.series.shapes, strict=True):
             yield replace(parameter, needs=((self.series.number, name),))
 
     def added_columns(self, cells: Floats, process: Process, times: Floats) -> Floats | None:
-        if process is not self.series:
+        if process is not self.series and not process.follows:
             return None
         return process.shaped_columns(times[:1].astype(float) if process.shared else times, cells[..., self.slots])
 

@@ -52,8 +52,8 @@ def _record(model: Model) -> Program:
     stages = np.full(typical.columns.shape[1:], -1)
     for process, columns in zip(model.processes, model.factors.columns, strict=True):
         stages[process.waves, columns[1:]] = -1 if process.shared else DESIGN
-    for at, (waves, _) in enumerate(model.layout.effects, start=model.layout.n_factors):
-        stages[waves, at] = COVARIATES
+    for at, waves, _ in model.layout.varying:
+        stages[waves, at] = DESIGN if at < model.layout.n_factors else COVARIATES
     inputs = Inputs(
         with_leaves(typical.times, "times", np.where(timed, DESIGN, -1)),
         with_leaves(typical.columns, "columns", stages),

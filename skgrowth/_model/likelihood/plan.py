@@ -131,6 +131,10 @@ def _outcomes_covary(model: Model) -> bool:
 def _joint_term(model: Model) -> type[DenseTerm | StateSpaceTerm | StackedTerm] | None:
     normal = [process for process in model.processes if process.gaussian]
     if normal != model.stacked:
+        return StateSpaceTerm if model.serial or any(each.shapes for each in model.stacked) else StackedTerm
+    if not normal:
+        return None
+    if any(extra.shape is not None for extra in model.factors.extras.values()):
         return StateSpaceTerm
     shaped = [process for process in normal if process.shapes]
     beyond_the_filter = (
@@ -159,6 +163,17 @@ def refuse_too_large(model: Model) -> None:
             f"The model has a covariance matrix of {layout.n_random} growth factors or unstructured waves, and at "
             f"most {limits.MOST_RANDOM_EFFECTS} are supported. Use a basis with fewer, or fewer random_effects."
         )
+    if (
+        not plan.dense
+        and plan.joint_term
+        and (model.links_waves or model.factors.n_varying > limits.MOST_FILTERED_EFFECTS)
+    ):
+        raise ValueError(
+            f"With a link or a random shape, at most {limits.MOST_FILTERED_EFFECTS} growth factors can vary, counting "
+            "each indicator's, and there can be no lagged effect, same-wave correlation, occasion variance or free."
+        )
+    if model.own_shapes and not all(each.at_any_time for each in model.processes):
+        raise ValueError("A shape that is estimated wave by wave cannot be random.")
     if model.shared and model.shared.count(2) > max(quadrature.SHARED_LEVELS):
         raise ValueError(
             f"Clusters, or outcomes of different families, can share {max(quadrature.SHARED_LEVELS)} random effects at "

@@ -19,12 +19,13 @@ LEVELS = {
 }
 # Likewise for shared effects. A rule needs three nodes to find its own place, and with clusters that is often enough.
 SHARED_LEVELS = {
-    1: (3, 3, 3, 5, 9, 15, 25, 41, 61),
+    1: (3, 3, 3, 5, 9, 15, 41, 121, 201),
     2: (3, 3, 3, 3, 5, 9, 13, 19, 27),
     3: (3, 3, 3, 3, 5, 7, 9, 13, 17),
     4: (3, 3, 3, 3, 5, 7, 9, 11, 13),
 }
 LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
+MOST_HERMITE, REACH = 31, 7.0  # of `grid`: the most points of Hermite's, and the last of the even ones
 
 
 class Rule(NamedTuple):
@@ -49,8 +50,14 @@ def rule(rank: int, count: int) -> Rule:
 
 @cache
 def grid(rank: int, count: int) -> tuple[Floats, Floats]:
-    """The same rule as (nodes, rank) points, and their log weights under the standard normal distribution."""
+    """The same rule as (nodes, rank) points, and their log weights under the standard normal distribution.
+
+    An integrand that needs many points has corners or narrow peaks, which evenly spaced ones suit better.
+    """
     points, weights = roots_hermitenorm(count)
+    if count > MOST_HERMITE:
+        points = np.linspace(-REACH, REACH, count)
+        weights = np.exp(-(points**2) / 2)
     places = np.array(list(product(range(count), repeat=rank)), np.intp)
     log_weights = np.log(weights / weights.sum())[places].sum(axis=1)
     kept = log_weights > _least_log_weight(count)

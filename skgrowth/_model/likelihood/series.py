@@ -75,7 +75,7 @@ class SeriesTerm:
 
     @property
     def factors(self) -> Integers:
-        return self.model.factors.columns[self.process.number]
+        return np.sort(self.model.factors.columns[self.process.number])
 
     @property
     def residuals(self) -> list[int]:

@@ -10,7 +10,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._data.visits import Visits
 from skgrowth._kernels.packing import pack_visits
 from skgrowth._model.components.regressions import transfer
-from skgrowth._model.design_matrix import columns_at_visits
+from skgrowth._model.design_matrix import columns_at_visits, own_columns
 from skgrowth._model.likelihood.terms import Builder, Packer
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
@@ -30,7 +30,7 @@ class Stack(NamedTuple):
         seen = panel.observations
         seen = seen.where(np.isin(model.owners, [process.number for process in model.stacked])[seen.wave])
         columns, owners = np.zeros((len(seen), model.layout.n_columns)), model.owners[seen.wave]
-        for process in model.processes:
+        for process in model.stacked:
             places = np.ix_(owners == process.number, own_columns(model, process))
             columns[places] = columns_at_visits(model, process, seen.waves(process.waves))
         y, blocks = (seen.y - model.scaling.centres[seen.wave]) / model.scaling.units[seen.wave], [columns]
@@ -55,10 +55,6 @@ def link_columns(model: Model) -> dict[Process, range]:
 def with_link(means: Any, link: Link, auxiliaries: Any) -> Any:
     """(covariates, columns) coefficients. The negative weights of the link's functions move it to their side."""
     return np.hstack([means, -1.0 * np.outer(np.arange(len(means)) == 0, link.coefficients(auxiliaries))])
-
-
-def own_columns(model: Model, process: Process) -> list[int]:
-    return [*model.factors.columns[process.number], *model.layout.own_effects(process)]
 
 
 def carried_through(model: Model, cell: Any) -> tuple[Any, Any]:

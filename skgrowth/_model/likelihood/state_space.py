@@ -8,11 +8,13 @@ import numpy as np
 from skgrowth._autodiff.expression import Recorder
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.packing import Observations, pack_observations, pack_shares
+from skgrowth._model.design_matrix import own_columns
 from skgrowth._model.likelihood.information_sample import information_sample
 from skgrowth._model.likelihood.program import DESIGN, PARAMETERS, Program, staged
-from skgrowth._model.likelihood.stacked import Stack, factor_parameters, links_of, own_columns
+from skgrowth._model.likelihood.stacked import Stack, factor_parameters, links_of
 from skgrowth._model.likelihood.terms import Builder, Packer
 from skgrowth._model.model import Model
+from skgrowth._model.moments import with_own_shapes
 from skgrowth._model.serial import Steps
 from skgrowth._utils.typing import Floats, Integers
 
@@ -49,6 +51,8 @@ class StateSpaceTerm:
         typical = typical if packer.by_subject else information_sample(model, typical)
         packed, drawn = _pack(model, program, panel, lanes), _pack(model, program, typical, lanes, drawn=True)
         packer.record(packed.covariates)
+        leaves = enumerate((leaf for leaf in program.design_leaves if leaf != _PICKED), start=3)
+        packer.record_rows(packed, {term: at for at, (_, source, term) in leaves if source == "growth"})
         shares, n_random = pack_shares(typical.weights, lanes), model.factors.n_varying
         return lambda n_classes, _: packer.kernels.StateSpace(program, packed, drawn, shares, n_classes, n_random)
 
@@ -59,7 +63,9 @@ def _global_slots(model: Model) -> list[int]:
     parts = [] if layout.variances_by_wave else [layout.residuals]
     parts += [layout.slots("shape", process) for process in model.stacked]
     parts += [serial.slots for serial in model.serial.values()]
-    return [slot for part in parts for slot in range(layout.size)[part]]
+    slots = [slot for part in parts for slot in range(layout.size)[part]]
+    of_shapes = layout.coefficients(np.arange(layout.size, dtype=float))[:, list(model.own_shapes)]
+    return [*dict.fromkeys(slots), *of_shapes.astype(int).ravel().tolist()]
 
 
 def _record(model: Model) -> RowProgram:
@@ -69,6 +75,10 @@ def _record(model: Model) -> RowProgram:
     directions = dict(enumerate(cell[slots]))
     if layout.variances_by_wave:
         directions[-1] = recorder.input(_PICKED)
+
+    if model.own_shapes:
+        growth = [recorder.input((DESIGN, "growth", 1 + term)) for term in range(len(model.scaling.growth.centre))]
+        cell = with_own_shapes(model, cell, np.array([1.0, *growth], dtype=object))
 
     n_columns = layout.n_columns + sum(link.origin.size for link in links_of(model).values())
     entries: Any = np.zeros(n_columns + 4, dtype=object)
@@ -117,6 +127,9 @@ def _pack(model: Model, program: RowProgram, panel: Panel, lanes: int, *, drawn:
             steps = model.serial[process.number].steps(own_times, (first != 0) | ~own)
             sources |= {(name, process.number): values for name, values in steps._asdict().items()}
 
+    growth = model.scaling.growth.with_constant(panel.growth)
+    sources |= {("growth", at): np.append(each[subject], 0) for at, each in enumerate(growth.T) if model.own_shapes}
+
     leaves = [leaf for leaf in program.design_leaves if leaf != _PICKED]
     data = np.zeros((len(times), 3 + len(leaves)))
     data[:-1, 0] = np.random.default_rng(0).standard_normal(len(y)) if drawn else y[order]
@@ -124,5 +137,4 @@ def _pack(model: Model, program: RowProgram, panel: Panel, lanes: int, *, drawn:
     for at, (_, source, place) in enumerate(leaves, start=3):
         data[:, at] = np.append(columns[order, place], 0) if source == "columns" else sources[source, place]
     n_picked = len(model.layout.residual_waves) + 1 if model.layout.variances_by_wave else 0
-    growth = model.scaling.growth.with_constant(panel.growth)
     return pack_observations(subject, data[:-1], growth, columns.shape[1], n_picked, lanes, blank=data[-1])

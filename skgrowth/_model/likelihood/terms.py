@@ -9,7 +9,7 @@ import numpy as np
 
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.likelihood import Family as Kernel
-from skgrowth._kernels.packing import pack_observations
+from skgrowth._kernels.packing import Observations, pack_observations
 from skgrowth._model.likelihood.quadrature import Rule
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Encoded
@@ -60,6 +60,14 @@ class Packer:
         if self.panel.independent:
             columns = {at: at for at in range(values.shape[1])} if columns is None else columns
             self.covariates.append(PackedCovariates(of, values, columns, self.first + np.arange(len(self.panel))))
+
+    def record_rows(self, observations: Observations, columns: Mapping[int, int]) -> None:
+        """Likewise for growth covariates that stand in each of a subject's rows."""
+        if self.panel.independent and columns:
+            lanes, heights = self.kernels.lanes, np.diff(observations.row_start)
+            subject = np.arange(len(heights) * lanes).reshape(-1, lanes).repeat(heights, axis=0).ravel()
+            subject = self.first + np.minimum(subject, len(self.panel) - 1)
+            self.covariates.append(PackedCovariates("growth", observations.data, columns, subject))
 
     def responses(
         self, kernel: Kernel, rows: Rows, group: int | None, growth: Floats | None = None

@@ -65,8 +65,8 @@ class FactorCovariance:
         return parameter.name if self.proportional else parameter.label
 
     def _leading_keys(self, cell: int) -> dict[int, tuple[str, ...]]:
-        """For each factor, the parameters of the cell's L within its block, up to and including its row."""
-        blocks, factors, leading = self.model.factors.blocks, self.factors[cell], {}
+        """For each factor, the parameters of the cell's L within its set, up to and including its row."""
+        blocks, factors, leading = self.model.factors.sets, self.factors[cell], {}
         keys: dict[np.integer, tuple[str, ...]] = defaultdict(tuple)
         for at, i in enumerate(factors):
             keys[blocks[i]] += tuple(self._key(cell, i, j) for j in factors[: at + 1] if blocks[j] == blocks[i])

@@ -42,12 +42,18 @@ class ParameterLayout:
                     process.distribution.fixed_residual is None or len(model.repeated) == 1
                 )
                 self.residual_waves += singly if apart else [waves]
-            for term in range(len(scaling.varying.centre)):
+            random = [extra.term for extra in process.extras.values()]
+            for term in (each for each in range(len(scaling.varying.centre)) if each not in random):
                 self.effects += [(each, term) for each in (singly if self.effects_by_wave else [waves])]
         #: Each wave's residual variance; one past the last where it has none.
         self.residual_of = np.full(model.n_waves, len(self.residual_waves))
         for at, waves in enumerate(self.residual_waves):
             self.residual_of[waves] = at
+        #: The column, waves and term of each of those, and of each effect that is a random factor instead.
+        self.varying = [(at, *effect) for at, effect in enumerate(self.effects, start=self.n_factors)]
+        for j, extra in model.factors.extras.items():
+            if extra.term is not None:
+                self.varying.append((j, np.flatnonzero(model.owners == model.factors.owners[j]).tolist(), extra.term))
         self.n_columns = self.n_factors + len(self.effects)
         self.triangle = np.tril_indices(self.n_random)
 
@@ -66,7 +72,7 @@ class ParameterLayout:
 
     def slots(self, name: str, process: Process) -> slice:
         """Those of a process's 'shape' or 'family'; empty if it has none."""
-        return self._slots.get((name, process.number), slice(0))
+        return self._slots.get((name, 0 if process.follows and name == "shape" else process.number), slice(0))
 
     def own_effects(self, process: Process) -> list[int]:
         """The columns of a process's time-varying effects."""

@@ -1,0 +1,138 @@
+"""Outcomes of different families in one model."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit, logsumexp
+from scipy.stats import norm, poisson
+from support.integration import assert_is_maximum, covariance_of, normal_grid
+
+import skgrowth as sg
+
+TIMES = np.arange(5.0)
+LEVEL = {"random_effects": ["intercept"], "random_state": 0}
+GRADES = pd.CategoricalDtype(["mild", "moderate", "severe"], ordered=True)
+
+
+def cohort(n=200, gap=0.0, seed=0):
+    rng = np.random.default_rng(seed)
+    high = rng.random((n, 1)) < 0.4
+    level, other = rng.multivariate_normal([0, 0], [[1, 0.4], [0.4, 0.5]], n).T[:, :, None]
+    series = {"y": level + gap * high + 0.2 * TIMES + rng.normal(size=(n, 5))}
+    series |= {
+        "count": rng.poisson(np.exp(other + 0.1 * TIMES)),
+        "yes": 1.0 * (rng.random((n, 5)) < expit(1.5 * level + 0 * TIMES)),
+    }
+    X = pd.DataFrame({f"{name}_{t}": values[:, t] for name, values in series.items() for t in range(5)})
+    risk = (level + gap / 3 * high)[:, 0]
+    X["grade"] = pd.cut(risk + rng.logistic(size=n), [-np.inf, -0.5, 1, np.inf], labels=GRADES.categories).astype(
+        GRADES
+    )
+    X["ill"] = np.where(rng.random(n) < 0.1, np.nan, rng.random(n) < expit(risk - 0.3))
+    return X.assign(
+        stays=rng.poisson(np.exp(0.5 * risk)), score=other[:, 0] + 0.5 * rng.normal(size=n), high=high[:, 0]
+    )
+
+
+def densities(X, at, name, level, prefix=""):
+    """(subjects, points), given the random intercepts."""
+    values = X.filter(like=f"{name}_").to_numpy()[:, None]
+    eta = at[f"{prefix}intercept"] + level[:, None] + at[f"{prefix}linear"] * TIMES
+    if name == "y":
+        return norm.logpdf(values, eta, np.sqrt(at[f"var({prefix}residual)"])).sum(axis=2)
+    return (poisson.logpmf(values, np.exp(eta)) if name == "count" else values * eta - np.logaddexp(0, eta)).sum(axis=2)
+
+
+FAMILIES = {"y": "gaussian", "count": "poisson", "yes": "bernoulli"}
+
+
+@pytest.mark.parametrize("names", [["y", "count"], ["yes", "count"], ["count", "y", "yes"]], ids=str)
+def test_correlated_effects_agree_with_brute_force(names):
+    X = cohort(100)
+    X[[f"yes_{t}" for t in range(5)]] = np.where(
+        np.arange(100)[:, None] % 4, X.filter(like="yes"), X.index.to_numpy()[:, None] % 8 == 0
+    )
+    settings = {"outcome": {name: name for name in names}, "family": {name: FAMILIES[name] for name in names}, **LEVEL}
+    model = sg.LatentGrowthCurve(free="factor_covariances", **settings).fit(X)
+
+    def joint(at):
+        effects, log_weights = normal_grid(
+            covariance_of(at, [f"{name}.intercept" for name in names]), 55 - 10 * len(names), 5
+        )
+        return log_weights + sum(
+            densities(X, at, name, own, f"{name}.") for name, own in zip(names, effects.T, strict=True)
+        ), effects
+
+    assert_is_maximum(model, lambda at: logsumexp(joint(at)[0], axis=1).sum())
+    assert (
+        model.n_parameters_ == sg.LatentGrowthCurve(**settings).fit(X).n_parameters_ + len(names) * (len(names) - 1) / 2
+    )
+    at = model.parameters(None)["estimate"]
+    values, effects = joint(at)
+    expected = np.exp(values - logsumexp(values, axis=1, keepdims=True)) @ effects
+    assert model.transform(X)[:, ::2] == pytest.approx(
+        expected + at[[f"{name}.intercept" for name in names]].to_numpy(), abs=5e-3
+    )
+
+
+@pytest.mark.parametrize(("name", "family"), [("ill", "bernoulli"), ("stays", "poisson"), ("grade", "ordinal")])
+def test_a_distal_outcome_follows_the_subjects_own_level(name, family):
+    X = cohort()
+    model = sg.LatentGrowthCurve(outcome="y", distal_outcomes=[name], family={name: family}, **LEVEL).fit(X)
+
+    def total(at):
+        effects, log_weights = normal_grid(covariance_of(at, ["intercept"]), 81)
+        eta = at[name] + at[f"{name}~intercept"] * (at["intercept"] + effects[:, 0])
+        if family == "ordinal":
+            below = expit(np.array([-np.inf, 0, at.filter(like="threshold").iloc[-1], np.inf])[:, None] - eta)
+            own = np.log(np.diff(below, axis=0))[X[name].cat.codes]
+        else:
+            values = X[[name]].to_numpy()
+            own = poisson.logpmf(values, np.exp(eta)) if family == "poisson" else values * eta - np.logaddexp(0, eta)
+        return logsumexp(densities(X, at, "y", effects[:, 0]) + np.nan_to_num(own) + log_weights, axis=1).sum()
+
+    assert_is_maximum(model, total)
+    assert model.transform(X) == pytest.approx(model.transform(X.drop(columns=name)))
+    simulated = model.sample(X=X, random_state=0)[0][name]
+    assert simulated.dtype == X[name].dtype or family == "poisson"
+    assert (simulated.isna() == X[name].isna()).all()
+
+
+def test_a_normal_distal_outcome_follows_counts():
+    X = cohort()
+    model = sg.LatentGrowthCurve(outcome="count", family="poisson", distal_outcomes=["score"], **LEVEL).fit(X)
+
+    def total(at):
+        effects, log_weights = normal_grid(covariance_of(at, ["intercept"]), 81)
+        mean = at["score"] + at["score~intercept"] * (at["intercept"] + effects[:, 0])
+        own = norm.logpdf(X[["score"]].to_numpy(), mean, np.sqrt(at["var(score)"]))
+        return logsumexp(densities(X, at, "count", effects[:, 0]) + own + log_weights, axis=1).sum()
+
+    assert_is_maximum(model, total)
+
+
+def test_classes_have_their_own_chance_of_a_diagnosis(tmp_path):
+    X = cohort(600, gap=6)
+    X["ill"] = X["ill"].map({0: False, 1: True})
+    settings = {"distal_outcomes": ["ill"], "family": {"ill": "bernoulli"}, "regressions": {"ill": []}}
+    model = sg.LGMMClassifier(2, outcome="y", **settings, **LEVEL).fit(X)
+    chances = X["ill"].astype(float).groupby(X["high"]).mean().to_numpy()
+    assert expit(model.parameters().loc[["ill[0]", "ill[1]"], "estimate"].to_numpy()) == pytest.approx(
+        chances, abs=0.02
+    )
+    sg.save_model(model, tmp_path / "model.json")
+    assert sg.load_model(tmp_path / "model.json").score(X) == pytest.approx(model.score(X))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"distal_outcomes": ["score"], "family": {"score": "student_t"}}, "A distal outcome can be"),
+        ({"distal_outcomes": ["stays"], "family": {"stays": "bernoulli"}}, "Column 'stays' holds"),
+        ({"outcome": "count", "family": "poisson", "mediators": ["score"]}, "'score' can only predict"),
+        ({"distal_outcomes": ["ill"], "family": {"ill": "bernoulli"}, "nested": sg.Nested("stays")}, "nested"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(ValueError, match=message):
+        sg.LatentGrowthCurve(**{"outcome": "y"} | LEVEL | settings).fit(cohort(60))
