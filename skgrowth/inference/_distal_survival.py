@@ -1,5 +1,6 @@
 """Compare the classes on a time to an event, without changing the classes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -15,6 +16,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._model.components.event import Event, hazard_cuts, time_in_intervals
 from skgrowth._optimize.curvature import PROBABILITY
 from skgrowth._results.results import Fitted, results_of, time_grid
+from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._comparison import Tests, ThreeStep
 from skgrowth.inference._effects import reference_class
@@ -83,6 +85,11 @@ def distal_survival(
     fit, frame = results_of(model, X), as_frame(X)[0]
     sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit)
     Event.options["baseline_hazard"].check("baseline_hazard", baseline_hazard)
+    if is_list(event) and any(isinstance(each, Mapping) for each in event):
+        raise ValueError(
+            "distal_survival takes one status. For a cause's own hazard ratios, pass its column alone; its curves then "
+            "take the other causes for censoring. For cumulative incidence, fit the causes jointly with event=."
+        )
     labels = select(list(frame.columns), event, "event")
     refuse_waves(fit, labels, "event")
     follow_up = Event.read(without_codes(frame, fit.declared_codes(frame, labels)), labels)[sample.counted]

@@ -180,6 +180,7 @@ def test_refusals(small):
         (distal_outcome, {"outcome": "gaussian", "covariates": ["age"], "method": "bch"}, "needs method='two_step'"),
         (distal_outcome, {"outcome": "gaussian", "covariates": ["y_0"]}, "a wave"),
         (distal_survival, {"event": (*EVENT, "entry")}, "must be a time of entry"),
+        (distal_survival, {"event": (EVENT[0], {"death": EVENT[1]})}, "takes one status"),
         (distal_survival, {"event": EVENT, "at": 4}, "No subject was still followed after at=4"),
         (distal_outcome, {"outcome": "age", "covariates": ["age"]}, "among its own covariates"),
         (distal_survival, {"event": EVENT, "at": 1, "times": [0.5]}, "must lie after 1"),
