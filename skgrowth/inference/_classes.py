@@ -1,12 +1,13 @@
 """Who is in which class."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.curvature import PROBABILITY, Errors
+from skgrowth._optimize.curvature import PROBABILITY, Errors, Function
 from skgrowth._results.renumbering import renumbered as renumbered
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
@@ -117,10 +118,10 @@ def joint_classes(
     sides = fit.parameterization.specification.sides
     if not sides:
         raise ValueError("The outcomes share their classes. For a set each, pass n_components={outcome: number}.")
-    membership, weights = _averaged_over(fit, X)
+    shares = _shares(fit, X)
 
     def probabilities(internal: Floats) -> Floats:
-        joint = np.average(FittedMixture(fit.parameterization, internal).priors(membership), axis=0, weights=weights)
+        joint = shares(internal)
         conditional = [joint / (margin @ (joint @ margin)) for margin in map(fit.parameterization.margin, sides)]
         return np.concatenate([joint, *conditional])
 
@@ -153,22 +154,19 @@ def class_shares(
     classification_table : How well the classes are told apart.
     """
     fit = results_of(model, X)
-    membership, weights = _averaged_over(fit, X)
-
-    def shares(internal: Floats) -> Floats:
-        return np.average(FittedMixture(fit.parameterization, internal).priors(membership), axis=0, weights=weights)
-
-    return fit.errors(errors).table(shares, alpha, PROBABILITY).drop(columns="p_value").set_axis(fit.classes())
+    return fit.errors(errors).table(_shares(fit, X), alpha, PROBABILITY).drop(columns="p_value").set_axis(fit.classes())
 
 
-def _averaged_over(fit: FitResults, X: Table) -> tuple[Floats, Floats]:
-    """Values of the membership covariates, and their weights."""
-    roles = fit.model.roles
+def _shares(fit: FitResults, X: Table) -> Function:
+    """The classes' mean priors, as a function of the internal parameters."""
+    roles, at = fit.model.roles, partial(FittedMixture, fit.parameterization)
     if not roles.membership:
-        return np.empty((1, 0)), np.ones(1)
+        return lambda internal: at(internal).priors(np.empty((1, 0)))[0]
     if X is not None:
         panel = fit.subjects(X)[1]
-        return panel.membership, panel.weights * panel.informative()
+        panel = panel.take(panel.informative())
+        return lambda internal: at(internal).shares(panel)
     if roles.membership == (roles.group,):
-        return np.eye(fit.model.layout.n_groups)[:, 1:], fit.model.scaling.group_shares
+        groups = np.eye(fit.model.layout.n_groups)[:, 1:]
+        return lambda internal: fit.model.scaling.group_shares @ at(internal).priors(groups)
     raise ValueError("The classes depend on membership covariates, so pass X= to average over.")

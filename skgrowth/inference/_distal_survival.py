@@ -63,7 +63,7 @@ def distal_survival(
     times : array of shape (n_times,), optional
         For the curves; by default five quantiles of the events' times.
     clusters : column name, or array of shape (n_subjects,), optional
-        Therapists, schools or sites, for the errors to allow for.
+        Therapists, schools or sites, for the errors to allow for. By default those of the model's ``nested``.
     reference : int or str, optional
         The class that the ratios are against; by default the last.
     alpha : float, default=0.05

@@ -180,7 +180,7 @@ def explained_variance(model: Fitted, X: Table) -> pd.DataFrame:
 
     def sums(part: Panel) -> list[Floats]:
         means, variances = mixture.wave_moments(part)
-        weights = ((part.weights * part.informative())[:, None] * mixture.priors(part.membership))[:, :, None]
+        weights = ((part.weights * part.informative())[:, None] * mixture.subject_priors(part))[:, :, None]
         values = np.ones(1), means - origin, variances + (means - origin) ** 2, mixture.noise(part)
         return [(weights * np.isfinite(means) * np.nan_to_num(each)).sum(axis=0) for each in values]
 
@@ -232,7 +232,7 @@ def standardised_estimates(
     for k, rows in product(range(fit.n_classes), panel.rows_by_group()):
         own = panel.take(rows)
         cell = k * fit.model.layout.n_groups + (0 if own.group is None else int(own.group[0]))
-        cells.append((cell, own, Inputs.of(fit.model, own), own.weights * mixture.priors(own.membership)[:, k]))
+        cells.append((cell, own, Inputs.of(fit.model, own), own.weights * mixture.subject_priors(own)[:, k]))
 
     def standardised(internal: Floats) -> dict[str, float]:
         moved = FittedMixture(fit.parameterization, internal).normal

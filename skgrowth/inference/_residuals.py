@@ -226,7 +226,7 @@ def moment_check(model: Fitted, X: Table) -> pd.DataFrame:
 
 def _chances(mixture: FittedMixture, panel: Panel) -> Floats:
     """Each subject's class probabilities: the posteriors if dropout or an event thins the classes, else the priors."""
-    return mixture.evaluate(panel)[1] if mixture.model.other_outcomes else mixture.priors(panel.membership)
+    return mixture.evaluate(panel)[1] if mixture.model.other_outcomes else mixture.subject_priors(panel)
 
 
 def _simulated(mixture: FittedMixture, panel: Panel) -> Floats:

@@ -112,12 +112,14 @@ class Sample:
         require_weight_type(fit.weight_type, "A test of the classes")
         if fit.n_classes == 1:
             raise ValueError("This analysis compares classes, and this model has one.")
-        panel = fit.subjects(X)[1]
+        frame, panel = fit.subjects(X)
         counted, is_training = panel.informative(), digest(panel) == fit.training.digest
+        if clusters is None and fit.model.roles.cluster:
+            clusters = frame[fit.model.roles.cluster].to_numpy()
         numbers = None if clusters is None else cluster_numbers(X, clusters, counted, "clusters")
         panel = panel if counted.all() else panel.take(counted)
         # Given the class, an assignment must not depend on other variables, so the membership covariates get no say.
-        priors = np.maximum(fit.mixture.priors(panel.membership), 1e-300)
+        priors = np.maximum(fit.mixture.subject_priors(panel), 1e-300)
         assigned = (fit.mixture.evaluate(panel)[1] / priors * fit.solution.shares).argmax(axis=1)
         return cls(fit, panel, counted, numbers, is_training, assigned, panel, np.ones(len(panel), bool))
 
@@ -135,7 +137,7 @@ class Sample:
         with_own = self.with_own and model.layout.n_random
         if with_own and any(component.joint for component in model.components):
             history = PackedPanel(model, panel.history(), by_subject=True)
-        membership = panel.membership if panel.membership.shape[1] else panel.membership[:1]
+        with_priors = panel if panel.membership.shape[1] else panel.take(slice(1))
 
         def read(internal: Floats) -> Evidence:
             mixture = FittedMixture(self.fit.parameterization, internal)
@@ -144,7 +146,7 @@ class Sample:
                 posteriors, own = mixture.own_effects(history)
             if not with_own or history is not packed:
                 posteriors = packed.by_subject(internal)[0][1]
-            return Evidence(np.ascontiguousarray(posteriors.T), mixture.priors(membership).T, own)
+            return Evidence(np.ascontiguousarray(posteriors.T), mixture.subject_priors(with_priors).T, own)
 
         return read
 

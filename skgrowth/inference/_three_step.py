@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from skgrowth._data.values import Covariate
+from skgrowth._model.unknowns import with_expected_covariates
 from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED
 from skgrowth._results.naming import mention
 from skgrowth._results.results import FitResults, Fitted, results_of
@@ -65,7 +66,7 @@ def distal_outcome(
         "two_step" lets the outcome follow the subject's own random effects within a class. The three-step methods
         overstate differences where it does, and take no covariates. "ml" also takes a continuous outcome to be normal.
     clusters : column name, or array of shape (n_subjects,), optional
-        Therapists, schools or sites, for the errors to allow for.
+        Therapists, schools or sites, for the errors to allow for. By default those of the model's ``nested``.
     reference : int or str, optional
         The class that a regression's estimates are against; by default the last.
     alpha : float, default=0.05
@@ -154,7 +155,7 @@ def membership_predictors(
     method : {"ml", "bch", "two_step"}, default="ml"
         "ml" is Vermunt's method, and Mplus's R3STEP. "two_step" assigns nobody, and is a little more precise.
     clusters : column name, or array of shape (n_subjects,), optional
-        Therapists, schools or sites, for the errors to allow for.
+        Therapists, schools or sites, for the errors to allow for. By default those of the model's ``nested``.
     reference : int or str, optional
         The class that the odds are against; by default the last.
     alpha : float, default=0.05
@@ -276,7 +277,7 @@ def _by_class(sample: Sample, values: Floats, categorical: bool, method: str) ->
             sample, (_step_three.bch_means if method == "bch" else estimator)(values, n_classes), method
         )
     # The posteriors depend on the model's own covariates, so the outcome must be allowed to as well.
-    panel = sample.panel.take(sample.rows)
+    panel = with_expected_covariates(sample.fit.model, sample.panel.take(sample.rows))
     groups = np.eye(sample.fit.model.layout.n_groups)[panel.group, 1:] if panel.group is not None else values[:, :0]
     covariates = _independent(np.hstack([panel.growth, panel.membership, groups]))
     held = _step_two.Logit.on(values[:, :0], n_classes, constant=False)

@@ -89,7 +89,8 @@ def _one_class_settings(fit: FitResults) -> dict[str, Any]:
     by_outcome: dict[str, dict[str, Any]] = {"basis": bases}
     if not optional_random_effects(fit.model):
         by_outcome["random_effects"] = random
-    settings = {name: each if fit.model.factors.several else each.popitem()[1] for name, each in by_outcome.items()}
+    several = fit.model.factors.several and not specification.indicators  # which share the first one's curve
+    settings = {name: each if several else next(iter(each.values())) for name, each in by_outcome.items()}
     # One class has no membership to fix.
     fixed = {name: at for name, at in specification.uniform(1).fixed.items() if not name.startswith(MEMBERSHIP.name)}
     return {**settings, "degree": 1, "fixed": fixed}
