@@ -17,6 +17,7 @@ from skgrowth.inference._dropout import dropout_sensitivity
 from skgrowth.inference._effects import effect_sizes, explained_variance, odds_ratios, standardised_estimates
 from skgrowth.inference._errors import bootstrap_errors, cluster_errors
 from skgrowth.inference._imputation import impute
+from skgrowth.inference._least_squares.fit import LeastSquaresFit, least_squares_fit
 from skgrowth.inference._mediation import mediation
 from skgrowth.inference._misfit import modification_indices, residual_moments
 from skgrowth.inference._missing import little_test, missing_patterns
@@ -38,6 +39,7 @@ from skgrowth.inference._three_step import distal_outcome, membership_predictors
 
 __all__ = [
     "Errors",
+    "LeastSquaresFit",
     "ThreeStep",
     "bootstrap_errors",
     "bootstrap_stability",
@@ -59,6 +61,7 @@ __all__ = [
     "impute",
     "invariance_tests",
     "joint_classes",
+    "least_squares_fit",
     "level_probabilities",
     "likelihood_ratio_test",
     "link_function",
