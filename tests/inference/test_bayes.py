@@ -223,6 +223,24 @@ def test_a_count_model_agrees_with_the_likelihood():
     assert_allclose(ours[["lower", "upper"]], theirs[["lower", "upper"]], atol=1)
 
 
+@short
+@pytest.mark.parametrize("kind", ["clusters", "a covariate with gaps"])
+def test_what_the_likelihood_integrates_over(kind):
+    X, rng = cohort(240, levels=[0]).assign(site=np.arange(240) // 6), np.random.default_rng(1)
+    X = X.assign(**X.filter(like="y_").add(rng.normal(size=40)[X["site"]] + X["x"], axis=0))
+    X.loc[::8, "x"] = np.nan
+    options = {"nested": sg.Nested("site", ["intercept"])} if kind == "clusters" else {"growth_covariates": ["x"]}
+    model = sg.LatentGrowthCurve(outcome="y", random_state=0, **options).fit(X)
+    trace = inference.sample_posterior(model, X, chains=2, draws=400, tune=150)
+    for name, row in model.parameters("observed").iterrows():
+        assert np.median(drawn(trace, name)) == pytest.approx(row["estimate"], abs=0.5 * row["std_error"])
+        assert drawn(trace, name).std() == pytest.approx(row["std_error"], rel=0.25)
+    (values,) = trace.log_likelihood.data_vars.values()
+    assert values.shape[2] == (40 if kind == "clusters" else 240)
+    shortfall = model.log_likelihood_ - float(values.sum(axis=2).mean())
+    assert shortfall == pytest.approx(len(trace.posterior.data_vars) / 2, abs=0.6)
+
+
 @pytest.mark.parametrize("dual", [False, True])
 def test_swapped_classes_are_put_back(dual):
     X, rng = cohort(90, levels=(0, 6, 12)), np.random.default_rng(0)

@@ -5,15 +5,23 @@ from collections.abc import Iterator, Mapping
 from importlib import import_module
 from numbers import Integral
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.utils import check_scalar
 
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._results.results import FitResults
-from skgrowth._utils.typing import Floats
+from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import quoted
+
+
+class Pointwise(NamedTuple):
+    """Log-likelihoods."""
+
+    unit: str  # "subject" or "cluster"
+    values: Floats  # (all chains' draws, units)
+    rows: Integers  # each unit's first in X
 
 
 def require(name: str) -> ModuleType:
@@ -31,8 +39,8 @@ def variable_name(label: str) -> str:
     return label.replace("/", "|")
 
 
-def container(posterior: Mapping[str, Floats], stats: Mapping[str, Any], by_subject: Floats | None, rows: Any) -> Any:
-    """Every array begins with the chains and the draws. `rows` has each subject's position in X."""
+def container(posterior: Mapping[str, Floats], stats: Mapping[str, Any], pointwise: Pointwise | None) -> Any:
+    """The parameters and the statistics are (chains, draws)."""
     arviz, xarray = require("arviz"), require("xarray")
     n_chains, n_draws = stats["diverging"].shape
     places = {"chain": np.arange(n_chains), "draw": np.arange(n_draws)}
@@ -40,9 +48,11 @@ def container(posterior: Mapping[str, Floats], stats: Mapping[str, Any], by_subj
         group: xarray.Dataset({variable_name(name): ([*places], each) for name, each in arrays.items()}, places)
         for group, arrays in (("posterior", posterior), ("sample_stats", stats))
     }
-    if by_subject is not None:
-        coordinates = places | {"subject": np.arange(len(rows)), "row": ("subject", rows)}
-        groups["log_likelihood"] = xarray.Dataset({"subjects": ([*places, "subject"], by_subject)}, coordinates)
+    if pointwise is not None:
+        unit, values, rows = pointwise
+        variable = [*places, unit], values.reshape(n_chains, n_draws, -1)
+        coordinates = places | {unit: np.arange(len(rows)), "row": (unit, rows)}
+        groups["log_likelihood"] = xarray.Dataset({f"{unit}s": variable}, coordinates)
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
 
 

@@ -13,12 +13,13 @@ from sklearn.utils import check_scalar
 from skgrowth._data.panel import Panel
 from skgrowth._estimators.base import TrajectoryMixture
 from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._model.mixture import FittedMixture
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.results import FitResults, Fitted, results_of
-from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import warn
 from skgrowth._utils.workers import n_threads
-from skgrowth.inference._bayes.container import container, require
+from skgrowth.inference._bayes.container import Pointwise, container, require
 from skgrowth.inference._bayes.density import LogDensity, Posterior
 from skgrowth.inference._bayes.diagnosis import cautions
 from skgrowth.inference._bayes.modes import Mode, distinct_modes, masses, maxima, share_out
@@ -87,7 +88,8 @@ def sample_posterior(
     xarray.DataTree, or arviz.InferenceData before ArviZ 1.0
         ``posterior`` has a variable for each parameter that is not fixed, named as in ``model.parameters()``, and any
         warnings in ``attrs["cautions"]``. ``sample_stats`` has the sampler's own statistics. ``log_likelihood`` has
-        one variable, ``subjects``, whose coordinate ``row`` is the subject's position in X.
+        one variable, ``subjects`` or, with ``nested``, ``clusters``. Its coordinate ``row`` is the position in X of the
+        subject, or of the cluster's first.
 
     See Also
     --------
@@ -153,10 +155,10 @@ def sample_posterior(
     reference = reference[np.isfinite(reference).all(axis=(1, 2))]
     held = {k for p, prior in given.items() if p.own and prior.name.endswith("]") for k in p.classes}
     internal = relabelled(parameterization, packed.panel, internal, reference, held)
+    internal = np.array([FittedMixture(parameterization, point).oriented().internal for point in internal])
 
     named = named_draws(parameterization, internal.reshape(chains, draws, *internal.shape[1:]))
-    by_subject = _by_subject(fit, panel.take(rows), internal).reshape(chains, draws, -1) if log_likelihood else None
-    trace = container(named, statistics, by_subject, rows)
+    trace = container(named, statistics, _pointwise(fit, panel, rows, internal) if log_likelihood else None)
     doubts = list(cautions(named, statistics["diverging"], np.repeat(np.arange(len(modes)), counts), masses(modes)))
     trace.posterior.attrs.update(cautions="\n".join(doubts), parameters=len(named))
     warn(ConvergenceWarning(text) for text in doubts)
@@ -220,10 +222,13 @@ def _run(
     return found | {"coordinates": mode.centre + np.asarray(trace.posterior["z"]) @ mode.root.T}
 
 
-def _by_subject(fit: FitResults, panel: Panel, internal: Floats) -> Floats:
-    """(draws, subjects): the log-likelihoods."""
-    packed = PackedPanel(fit.model, panel.unweighted(), by_subject=True)
-    values = np.empty((len(internal), len(panel)))
+def _pointwise(fit: FitResults, panel: Panel, rows: Integers, internal: Floats) -> Pointwise:
+    """The log-likelihood at each draw of each independent unit among some rows of the panel."""
+    panel = panel.take(rows).unweighted()
+    packed, shared = PackedPanel(fit.model, panel, by_subject=True), fit.model.shared
+    unit = shared.units(panel).unit if shared and fit.model.roles.cluster else np.arange(len(panel))
+    firsts = np.unique(unit, return_index=True)[1]
+    values = np.empty((len(internal), len(firsts)))
     for at, point in enumerate(internal):
-        values[at] = packed.evaluate(point)[0]
-    return values
+        values[at] = np.bincount(unit, packed.evaluate(point)[0])
+    return Pointwise("cluster" if fit.model.roles.cluster else "subject", values, rows[firsts])
