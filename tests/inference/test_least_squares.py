@@ -141,6 +141,20 @@ def test_an_ordinal_and_a_continuous_outcome_covary():
     assert row["std_error"] < 0.15
 
 
+def test_ordinal_indicators_of_one_factor():
+    rng = np.random.default_rng(0)
+    curve = rng.normal(0.5, 1, (3000, 1)) + rng.normal(-0.2, 0.3, (3000, 1)) * np.arange(4)
+    factor, noise = curve + rng.normal(0, 0.5, curve.shape), rng.normal(size=(3, 3000, 4))
+    a, b = np.digitize(factor + noise[0], [0, 1]), np.digitize(0.3 + 0.7 * factor + noise[1], [0, 1.5])
+    outcome, family = sg.Indicators({name: name for name in "abc"}), {"a": ORDINAL, "b": ORDINAL}
+    result = fit(wide(a=a, b=b, c=10 + 2 * factor + noise[2]), outcome=outcome, family=family)
+    truth = pd.Series({"b.loading": 0.7, "c.loading": 2, "b.threshold2": 1.5, "var(occasion)": 0.25, "linear": -0.2})
+    table = result.parameters().loc[truth.index]
+    assert ((table["estimate"] - truth).abs() < 3 * table["std_error"]).all()
+    assert (table["std_error"] < 0.07).all()
+    assert result.fit_indices()["p_value"] > 0.01
+
+
 def test_the_unit_can_be_set_in_one_group():
     settings = {"group": "g", "group_specific": ["residual_variances"], **BY_WAVE}
     table = fit(**settings, fixed={"var(residual@u_0){g=0}": 1}).parameters()
@@ -229,6 +243,8 @@ def test_full_weights_in_a_small_sample():
         ({}, {"time_columns": "v"}, "individual times"),
         ({}, {"outcome": "gappy", "dropout": True}, "this model's dropout"),
         ({"site": X.index % 30}, {"nested": sg.Nested("site", ["intercept"])}, "shared effects"),
+        ({}, {"time_varying": {"v": "v"}, "random_effects": ["intercept", "outcome~v"]}, "'outcome~v' random"),
+        ({}, {"distal_outcomes": ["g"], "family": {"g": BINARY}}, "distal outcome to be Gaussian"),
         ({}, {"sample_weight": 1 + X["g"]}, "weight_type"),
         ({"x": X["x"].where(X.index > 9)}, {"growth_covariates": ["x"]}, "covariate has gaps"),
         ({"u_2": X["u_2"] * X["g"]}, {"group": "g"}, "'u_2' has only one level in the group g=0"),

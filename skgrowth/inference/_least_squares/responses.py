@@ -58,12 +58,7 @@ def read_responses(estimator: TrajectoryMixture, X: Table, sample_weight: Any) -
             "Least squares fits means and covariances, which cannot tell classes apart. Use a LatentGrowthCurve, or "
             "n_components=1."
         )
-    given = settings["family"]
-    if isinstance(given, Mapping) and isinstance(settings["outcome"], Mapping):
-        family: Any = {name: _response(each) for name, each in (dict.fromkeys(settings["outcome"]) | {**given}).items()}
-    else:
-        family = given if isinstance(given, Mapping) else _response(given)
-    settings |= {"family": family, "n_nodes": "auto"}
+    settings |= {"family": _responses(settings), "n_nodes": "auto"}
     training = Training.read(settings, X, sample_weight, None)
     _refuse_without_moments(training.model)
     scales = dict.fromkeys(_first_residuals(training.model), 1.0)
@@ -73,6 +68,20 @@ def read_responses(estimator: TrajectoryMixture, X: Table, sample_weight: Any) -
     continuous: Sequence[bool] = [each.distribution.levels is None for each in model.processes]
     of_components = (each for component in model.components for each in component.check_data(training.merged))
     return replace(training, warnings=(*suspicions(training.rows, model.roles, continuous), *of_components))
+
+
+def _responses(settings: Mapping[str, Any]) -> Any:
+    given = settings["family"]
+    if not isinstance(given, Mapping):
+        return _response(given)
+    outcomes = list(settings["outcome"]) if isinstance(settings["outcome"], Mapping) else []
+    others = [name for name, family in given.items() if name not in outcomes and family != Gaussian()]
+    if others:
+        raise ValueError(
+            f"family names '{others[0]}', which is no key of a dict in outcome. Least squares "
+            "takes a distal outcome to be Gaussian."
+        )
+    return {name: _response(given.get(name)) for name in outcomes} or _response(None)
 
 
 def _response(family: Family | None) -> Response:
@@ -89,6 +98,9 @@ def _response(family: Family | None) -> Response:
 def _refuse_without_moments(model: Model) -> None:
     if model.roles.times is None:
         raise ValueError("On individual times no two subjects share a covariance matrix to fit. Use fit.")
+    extras = [name for process in model.processes for name in process.extras]
+    if extras:
+        raise ValueError(f"With '{extras[0]}' random, subjects share no normal covariance matrix to fit. Use fit.")
     if model.covariates:
         raise ValueError(
             "A covariate has gaps, and least squares is conditional on the covariates. Impute them, or use fit."
