@@ -6,6 +6,7 @@ from skgrowth import basis, datasets, exceptions, families, inference, model_sel
 from skgrowth._data.nesting import nest
 from skgrowth._data.structures import Indicators as Indicators
 from skgrowth._data.structures import Nested as Nested
+from skgrowth._data.structures import TwoPart as TwoPart
 from skgrowth._data.wide import to_wide
 from skgrowth._estimators.gbtm import GBTMRegressor
 from skgrowth._estimators.growth_curve import LatentGrowthCurve

@@ -59,7 +59,12 @@ def model_variables(frame: pd.DataFrame, panel: Panel, roles: Roles, families: M
             continue
         family = families[series.name]
         scale = {"levels": series.levels, "ordinal": family.takes_levels, "bounds": family.stated_bounds}
-        variables.append(own._replace(role="outcome", times=seen.times, heavy_tails=family.heavy_tails, **scale))
+        outcome = own._replace(role="outcome", times=seen.times, heavy_tails=family.heavy_tails, **scale)
+        if not roles.two_part:
+            variables.append(outcome)
+        elif series.start:  # the amounts, as they were recorded; the first part has the times and covariates of both
+            variables.append(outcome._replace(values=np.exp(seen.y).round(9)))
+            continue
         beside: list[tuple[Any, Role, Any]] = [(roles.clocks, "time", seen.cells.times)]
         beside += [(roles.sizes, "covariate", seen.sizes)] if roles.sizes else []
         for (covariate, _), values in zip(terms_of(roles.varying), seen.cells.varying.T, strict=True):

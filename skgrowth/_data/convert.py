@@ -1,6 +1,7 @@
 """Turn the columns of a frame into a panel, one wave at a time."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def convert(frame: pd.DataFrame, roles: Roles) -> Panel:
         visits = Visits.from_waves(_waves(frame, roles), len(frame), roles.shared_times, roles.shared_sizes)
     else:
         visits = Visits.from_grids(_plain_grids(frame, roles), roles.shared_times, roles.shared_sizes)
-    group = None
+    visits, group = _in_two_parts(visits, roles) if roles.two_part else visits, None
     if roles.group:
         dummies = subject_terms(frame, [roles.group])  # a level that the fit lacked joins the largest group
         group = np.column_stack([1 - dummies.sum(axis=1), dummies]).argmax(axis=1)
@@ -79,6 +80,19 @@ def refuse_gaps(
             f"Column '{label}' is missing for {counted(gaps.sum(), 'subject')}{f' with {beside}' if beside else ''}, "
             f"the first at index {frame.index[gaps.argmax()]}. {remedy}"
         )
+
+
+def _in_two_parts(visits: Visits, roles: Roles) -> Visits:
+    """Both series have been read as the outcome itself."""
+    y, (first, second) = visits.y, roles.repeated
+    if (bad := (y < 0) & (visits.wave < first.stop)).any():
+        raise ValueError(
+            f"Column '{roles.columns_at(first)[visits.wave[bad][0]]}' holds {y[bad][0]:.10g}, but TwoPart needs "
+            "numbers from 0 up. If it is a code for missing, declare it in missing_values."
+        )
+    parts = [np.sign(y), np.log(np.where(y > 0, y, np.nan))]
+    y = np.select([visits.wave < first.stop, visits.wave < second.stop], parts, y)
+    return replace(visits, cells=visits.cells._replace(y=y))
 
 
 def _has_levels(roles: Roles) -> bool:
@@ -144,6 +158,6 @@ def _varying(frame: pd.DataFrame, roles: Roles, wave: int, y: Floats) -> Floats:
             blocks.append(np.zeros((len(frame), len(covariate.terms))))
             continue
         blocks.append(covariate.code(frame[labels[wave]]))
-        gaps = np.isnan(blocks[-1]).any(axis=1) & ~np.isnan(y)
+        gaps = np.isnan(blocks[-1]).any(axis=1) & ~np.isnan(y) & (labels[wave] not in roles.incomplete)
         refuse_gaps(frame, labels[wave], gaps, "an observed outcome", remedy, MissingCovariateError)
     return np.hstack(blocks) if roles.varying else blocks[0]

@@ -132,7 +132,21 @@ class Panel:
         growth, membership, singles = map(terms, (roles.growth, roles.membership, roles.single_covariates))
         growth = np.hstack([growth, self.growth[:, growth.shape[1] :]])  # with any shared effects that are given
         membership = np.hstack([membership, self.membership[:, membership.shape[1] :]])
-        return replace(self, growth=growth, membership=membership, endpoints=endpoints, covariates=singles)
+        changed = replace(self, growth=growth, membership=membership, endpoints=endpoints, covariates=singles)
+        return changed.with_varying(self._varying_from(roles, coded)) if roles.varying else changed
+
+    def _varying_from(self, roles: Roles, coded: Mapping[str, Floats]) -> Floats:
+        varying, subject, first = self.visits.cells.varying.copy(), self.visits.subject, 0
+        for covariate, labels in zip(roles.varying, roles.varying_columns, strict=True):
+            terms, first = slice(first, first + len(covariate.terms)), first + len(covariate.terms)
+            for wave, label in (each for each in enumerate(labels) if each[1] in roles.incomplete):
+                own = self.visits.wave == wave
+                varying[own, terms] = coded[label][subject[own]]
+        return varying
+
+    def with_varying(self, varying: Floats) -> "Panel":
+        """With other time-varying covariates at each of its `visits`."""
+        return replace(self, visits=replace(self.visits, cells=self.visits.cells._replace(varying=varying)))
 
     def waves(self, which: slice) -> "Panel":
         visits = self.visits.waves(which)

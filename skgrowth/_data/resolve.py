@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._data.cells import Flat, holds_lists, one_each
+from skgrowth._data.cells import Flat, holds_lists
 from skgrowth._data.clock import given_times, refuse_disorder, refuse_mispairing, refuse_unclear_order, require_times
 from skgrowth._data.columns import by_visit, per_outcome, refuse_overlooked_waves, refuse_strays, select
 from skgrowth._data.far_values import Role
 from skgrowth._data.frames import CLOCK
+from skgrowth._data.gaps import incomplete_covariates, incomplete_waves
 from skgrowth._data.resolve_lists import list_columns, listed_waves, one_column, settled_clock
 from skgrowth._data.roles import Endpoint, Roles, Series, columns_of
-from skgrowth._data.structures import Nested
+from skgrowth._data.structures import Nested, TwoPart
 from skgrowth._data.values import Covariate, Interaction, ordered_levels
 from skgrowth._utils.limits import MOST_WAVES
 from skgrowth._utils.wording import quoted
@@ -80,6 +81,20 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
     }
     # A profile recomputes an interaction from its parts, so these are kept even if they have no effect of their own.
     growth = [covariate for each in by_factor.values() for covariate in each]
+    families = {
+        each.name: per_outcome(settings, "family", each.name)
+        if each.role == "growth"
+        else own_family(settings, each.name)
+        for each in series
+    }
+    inflation = {
+        name: _covariates(frame, family.inflation_covariates, "The family's covariates")
+        for name, family in families.items()
+        if family and family.inflation_covariates is not None
+    }
+    if inflation and settings["outcome"] is None:
+        raise ValueError("The family names columns, so not every column is a wave: pass outcome= too.")
+    growth += [covariate for each in inflation.values() for covariate in each]
     growth += [part for covariate in growth for part in covariate.parts]
     varying = {
         str(name): tuple(
@@ -111,9 +126,12 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         dict(_endpoints(frame, settings, endpoints)),
         reckoning=settled_clock(frame, clocks if lists else [], settings),
         causes=tuple(map(str, _statuses_by_cause(settings["event"]))),
+        inflation={name: tuple(covariate.name for covariate in each) for name, each in inflation.items() if each},
+        two_part=isinstance(settings["outcome"], TwoPart),
         cluster=_cluster(labels, settings["nested"]),
     )
     described = Counter([*columns, *lists.values(), *roles.endpoint_labels])
+    described -= Counter({*columns[series[0].waves], *lists.values()} if roles.two_part else ())
     given = roles.given.union(columns_of(roles.endpoint_covariates))
     both = [label for label, count in described.items() if label in given or count > 1]
     if both:
@@ -122,21 +140,8 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         )
     if named and not lists:
         _check_names(roles, outcomes, settings)
-    incomplete = tuple(_incomplete(frame, roles))
+    incomplete = (*incomplete_covariates(frame, roles), *(() if settings["lagged"] else incomplete_waves(frame, roles)))
     return replace(roles, incomplete=incomplete) if incomplete else roles
-
-
-def _incomplete(frame: pd.DataFrame, roles: Roles) -> Iterator[str]:
-    """The covariates that some subject with data lacks. A group must be known."""
-    for covariate in roles.single_covariates:
-        column = one_each(frame[covariate.name])
-        gaps = np.isnan(covariate.code(column).sum(axis=1)) if covariate.levels else column.isna().to_numpy()
-        if gaps.any() and covariate != roles.group:
-            described = {label for series in roles.series for label in roles.columns_at(series)}
-            counted = frame[[*described, *roles.endpoint_labels]].notna().any(axis=1).to_numpy()
-            if gaps[counted].all():
-                raise ValueError(f"Covariate '{covariate.name}' is missing for every subject. Leave it out.")
-            yield from [covariate.name] * bool(gaps[counted].any())
 
 
 def with_every_column(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:

@@ -1,7 +1,8 @@
 """Which column of X plays which part. That is resolved at fit, and holds for all later data."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -56,8 +57,10 @@ class Roles:
     ranges: dict[str, tuple[float, float]] = field(default_factory=dict)  # of each variable, by its first label
     reckoning: Clock = field(default_factory=Clock)  # of times in lists
     causes: tuple[str, ...] = ()  # the names of competing events, whose columns follow the event's time
-    incomplete: tuple[str, ...] = ()  # the subjects' covariates that had gaps at the fit
+    incomplete: tuple[str, ...] = ()  # the columns of the covariates that had gaps at the fit
     cluster: str | None = None  # the column that names each subject's, if clusters have random effects
+    inflation: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by outcome: growth covariates of extra zeros
+    two_part: bool = False  # the two repeated measures are read from the same columns, as `TwoPart` says
 
     @cached_property
     def nested(self) -> bool:
@@ -122,9 +125,28 @@ class Roles:
 
     @cached_property
     def single_covariates(self) -> list[Covariate]:
-        """The columns behind all of a subject's covariates: complete ones, then categories with gaps, then numbers."""
-        columns = columns_of([*self.subject_covariates, *self.endpoint_covariates]).values()
-        return sorted(columns, key=lambda each: (each.name in self.incomplete) * (1 if each.levels else 2))
+        """The columns behind all of a subject's covariates: complete ones, then categories with gaps, then numbers.
+
+        A time-varying covariate with gaps follows, wave by wave.
+        """
+        columns = columns_of([*self.subject_covariates, *self.endpoint_covariates])
+        by_wave = {
+            label: replace(covariate, name=label)
+            for covariate, labels in zip(self.varying, self.varying_columns, strict=True)
+            for label in labels
+            if label in self.incomplete and label not in columns
+        }
+        ordered = sorted(columns.values(), key=lambda each: (each.name in self.incomplete) * (1 if each.levels else 2))
+        return [*ordered, *by_wave.values()]
+
+    @cached_property
+    def waves_beside(self) -> dict[str, list[int]]:
+        """For each of those that is a time-varying covariate's column alone, the waves that need it."""
+        found, own = defaultdict(list), columns_of([*self.subject_covariates, *self.endpoint_covariates])
+        for wave, label in (pair for labels in self.varying_columns for pair in enumerate(labels)):
+            if label in self.incomplete and label not in own:
+                found[label].append(wave)
+        return dict(found)
 
     @cached_property
     def given(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""The user's objects that say how subjects are nested, and which outcomes measure one factor."""
+"""The user's objects that say how subjects are nested, and how several outcomes belong together."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -91,3 +91,44 @@ class Indicators(Recipe, Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.columns)
+
+
+@dataclass(frozen=True, repr=False)
+class TwoPart(Recipe, Mapping[str, Any]):
+    """A continuous outcome with many zeros, such as drinking or costs, as two outcomes with correlated random effects.
+
+    Pass it as ``outcome=``. The outcome "any" is whether a value is above zero, by a logit. "amount" is the logarithm
+    of a value that is, and is Gaussian. Each has its own curves, and ``degree``, ``basis`` and ``random_effects`` may
+    be dicts with those two keys.
+
+    Parameters
+    ----------
+    columns : list of columns, or str
+        The columns in wave order, their stem, or a column of lists.
+
+    See Also
+    --------
+    skgrowth.families.CensoredNormal : If one curve sets both whether and how much.
+    skgrowth.families.ZeroInflatedPoisson : For counts.
+
+    References
+    ----------
+    Olsen, M. K., and Schafer, J. L. (2001). A two-part random-effects model for semicontinuous longitudinal data.
+    Journal of the American Statistical Association, 96, 730-745.
+
+    Examples
+    --------
+    >>> from skgrowth import LatentGrowthCurve, TwoPart
+    >>> model = LatentGrowthCurve(outcome=TwoPart("drinks"), random_effects={"any": ["intercept"]})
+    """
+
+    columns: Any
+
+    def __getitem__(self, name: str) -> Any:
+        return dict.fromkeys(self, self.columns)[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(["any", "amount"])
+
+    def __len__(self) -> int:
+        return 2

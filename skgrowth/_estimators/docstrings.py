@@ -14,7 +14,7 @@ _PARTS = {
     membership_covariates : list of columns, optional
         Predict the class, by multinomial logit against the last class.""",
     "data": """\
-    outcome : list of columns, or str, or dict, or Indicators, optional
+    outcome : list of columns, or str, dict, Indicators or TwoPart, optional
         The repeated measure: its columns in wave order, by name or position, or their stem (``"bdi"`` for ``bdi_0``,
         ``bdi_3``, ...); or one column of lists, as `nest` makes. By default all columns; required once any other
         column is named. For several outcomes, a dict from a name to these; the parameters about times and shapes may

@@ -131,6 +131,7 @@ def _model(design: Old) -> Record:
     summaries: Record = {f"series {at}": _series(design, each) for at, each in enumerate(design.processes)}
     summaries["covariates"] = {
         **{key: _centre_and_scale(getattr(design, key)) for key in ("growth", "membership", "varying")},
+        "varying origin": design.varying.centre * ("time_varying_effects" not in specification["wave_specific"]),
         "varying means": design.varying_means,
         "group shares": design.group_shares,
     }

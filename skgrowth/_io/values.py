@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from skgrowth import basis, exceptions, families
-from skgrowth._data.structures import Indicators, Nested
+from skgrowth._data.structures import Indicators, Nested, TwoPart
 from skgrowth._utils.wording import Recipe
 from skgrowth.basis._estimated import Waves
 
@@ -18,8 +18,7 @@ from skgrowth.basis._estimated import Waves
 RECIPES = {
     **{name: getattr(module, name) for module in (basis, families) for name in module.__all__},
     "no shape": Waves,
-    "Indicators": Indicators,
-    "Nested": Nested,
+    **{each.__name__: each for each in (Indicators, Nested, TwoPart)},
 }
 RECIPES = {name: each for name, each in RECIPES.items() if issubclass(each, Recipe)}
 WARNINGS = {each.__name__: each for each in (ConvergenceWarning, *(getattr(exceptions, n) for n in exceptions.__all__))}

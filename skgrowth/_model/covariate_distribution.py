@@ -6,7 +6,7 @@ Each follows a regression on the complete covariates and on the incomplete ones 
 
 from collections.abc import Iterator
 from functools import cache
-from itertools import product
+from itertools import compress, product
 from math import prod
 from typing import Any, NamedTuple
 
@@ -89,15 +89,17 @@ class CovariateDistribution:
         return panel.covariates
 
     def gaps(self, panel: Panel) -> Booleans:
-        """(subjects, incomplete covariates)."""
-        return self._gaps(self.values(panel))
+        """(subjects, incomplete covariates). One that varies is not needed at a visit that was not made."""
+        values, beside = self.values(panel), self.roles.waves_beside
+        gaps = np.column_stack([np.isnan(values[:, column.terms]).any(axis=1) for column in self.columns])
+        for own, column in zip(gaps.T, self.columns, strict=True):
+            if column.covariate.name in beside:
+                own &= panel.observed[:, beside[column.covariate.name]].any(axis=1)
+        return gaps
 
     def lacking(self, panel: Panel) -> Booleans:
         """The subjects with any."""
         return np.asarray(self.gaps(panel).any(axis=1))
-
-    def _gaps(self, values: Floats) -> Booleans:
-        return np.column_stack([np.isnan(values[:, column.terms]).any(axis=1) for column in self.columns])
 
     def rows(self, regression: Regression, values: Floats) -> tuple[Integers, Floats, Floats]:
         """The rows that it describes, their responses and their predictors."""
@@ -109,7 +111,7 @@ class CovariateDistribution:
         return np.flatnonzero(known), response[known], columns[known][:, regression.predictors]
 
     def log_densities(self, values: Floats, coefficients: list[Floats] | None = None) -> Floats:
-        """Of rows without gaps, less what the kernels leave out. A normal regression's variance is its last number."""
+        """Of the values that are known, less what the kernels leave out. A normal one's last is its variance."""
         total = np.zeros(len(values))
         for regression, own in zip(self.regressions, coefficients or self.coefficients, strict=True):
             rows, response, columns = self.rows(regression, values)
@@ -121,12 +123,12 @@ class CovariateDistribution:
 
     def _fit(self, panel: Panel) -> tuple[list[Floats], Floats, Floats]:
         """By EM, from regressions on covariates whose gaps are at their means."""
-        values = self.values(panel)
+        values, gaps = self.values(panel), self.gaps(panel)
         coefficients = [self._regress(each, values, panel.weights, None) for each in self.regressions]
         mean, covariance = self._moments(values, panel.weights)
         last = -np.inf
         for _ in range(MOST_STEPS):
-            subject, filled, log_weights = self._completed(values, quadrature.COARSE, mean, covariance)
+            subject, filled, log_weights = self._completed(values, gaps, quadrature.COARSE, mean, covariance)
             log_chances, totals = normalised(subject, log_weights + self.log_densities(filled, coefficients))
             weights = panel.weights[subject] * np.exp(log_chances)
             pairs = zip(self.regressions, coefficients, strict=True)
@@ -146,7 +148,7 @@ class CovariateDistribution:
     def _regress(self, regression: Regression, values: Floats, weights: Floats, last: Floats | None) -> Floats:
         """Least squares, or a few of Newton's steps from the last estimates."""
         rows, response, columns = self.rows(regression, values)
-        shares, ridge = weights[rows] / weights[rows].sum(), RIDGE * np.eye(columns.shape[1])
+        shares, ridge = weights[rows] / (weights[rows].sum() or 1), RIDGE * np.eye(columns.shape[1])
         if regression.earlier is None:
             solved = np.linalg.solve(columns.T * shares @ columns + ridge**2, columns.T * shares @ response)
             return np.append(solved, shares @ (response - columns @ solved) ** 2 + RIDGE**2)
@@ -159,7 +161,9 @@ class CovariateDistribution:
 
     def copies(self, panel: Panel, level: int) -> Copies:
         """Each subject once for each value of their gaps, weighted by its chance given their other covariates."""
-        subject, values, log_weights = self._completed(self.values(panel), level, self.mean, self.covariance)
+        subject, values, log_weights = self._completed(
+            self.values(panel), self.gaps(panel), level, self.mean, self.covariance
+        )
         log_chances = normalised(subject, log_weights + self.log_densities(values))[0]
         return Copies(self.with_values(panel.take(subject), values), subject, log_chances)
 
@@ -168,17 +172,17 @@ class CovariateDistribution:
         return panel.with_covariates(self.roles, {name: values[:, terms] for name, terms in self.terms.items()})
 
     def _completed(
-        self, values: Floats, level: int, mean: Floats, covariance: Floats
+        self, values: Floats, lacks: Booleans, level: int, mean: Floats, covariance: Floats
     ) -> tuple[Integers, Floats, Floats]:
         """Each copy's subject, in rising order; its values; and its log weight in a sum that stands for an integral.
 
         The nodes of a subject's numbers follow the normal distribution that their known covariates suggest.
         """
-        patterns, members = patterns_of(self._gaps(values))
+        patterns, members = patterns_of(lacks)
         pieces = []
         for at, pattern in enumerate(patterns):
             rows = np.flatnonzero(members == at)
-            gaps = [column for column, lacks in zip(self.columns, pattern, strict=True) if lacks]
+            gaps = list(compress(self.columns, pattern))
             numbers = [column.terms.start for column in gaps if column.levels is None]
             categories = [(column.terms, column.levels) for column in gaps if column.levels is not None]
             points, chosen, log_weights = _grid(len(numbers), tuple(len(each) for _, each in categories), level)

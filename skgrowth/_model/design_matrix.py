@@ -22,7 +22,7 @@ def columns_at_waves(model: Model, times: Floats, varying: Floats) -> Floats:
     columns = np.zeros((max(len(times), len(varying) if layout.varying else 1), model.n_waves, layout.n_columns))
     for process in model.processes:
         columns[:, process.waves, : layout.n_factors] = _factor_columns(model, process, times[:, process.waves])
-    terms = _scaled_terms(model, varying)
+    terms = model.scaling.varying_columns(varying)
     for at, waves, term in layout.varying:
         columns[:, waves, at] = terms[:, waves, term]
     return columns
@@ -43,7 +43,7 @@ def columns_at_visits(model: Model, process: Process, seen: Visits) -> Floats:
     if not (model.layout.varying or process.extras):
         return factors
     own, waves = own_columns(model, process), seen.wave + process.waves.start
-    columns, terms = np.zeros((len(seen), len(own))), _scaled_terms(model, seen.cells.varying)
+    columns, terms = np.zeros((len(seen), len(own))), model.scaling.varying_columns(seen.cells.varying)
     columns[:, [own.index(j) for j in model.factors.columns[process.number]]] = factors
     for at, covered, term in (each for each in model.layout.varying if each[0] in own):
         columns[:, own.index(at)] = np.where(np.isin(waves, covered), terms[:, term], 0)
@@ -86,8 +86,3 @@ def _own_factors(process: Process, times: Floats) -> Floats:
     if MARKER in process.extras:
         columns[..., process.names.index(MARKER)] = 1
     return columns
-
-
-def _scaled_terms(model: Model, varying: Floats) -> Floats:
-    """Effects by wave are not centred: the basis could not absorb a different shift at each."""
-    return varying / model.scaling.varying.scale if model.layout.effects_by_wave else model.scaling.varying(varying)

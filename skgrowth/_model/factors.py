@@ -96,6 +96,10 @@ class Factors:
     def prefix(self, process: Process) -> str:
         return f"{process.name}." if self.several and not process.free else ""
 
+    def own_prefix(self, process: Process) -> str:
+        """For the parameters of its family. A distal outcome's factor has no prefix, but these do."""
+        return f"{process.name}." if process.free else self.prefix(process)
+
     def whose(self, process: Process) -> str:
         return f" of {process.name}" if self.several or process.series.role != "growth" else ""
 

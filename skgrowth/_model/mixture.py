@@ -139,7 +139,7 @@ class FittedMixture:
     def at_profile(self, times: Floats, profile: Profile, outcome: str | None) -> Latent:
         """(classes, groups, times)."""
         model, process = self.model, self.model.process(outcome)
-        cells = model.layout.by_group(self.normal.internal)
+        cells = model.personalised(model.layout.by_group(self.normal.internal), profile.growth[None])
 
         def at_times(mixture: FittedMixture) -> Parts:
             own = model.layout.by_group(mixture.internal)
@@ -199,10 +199,7 @@ class FittedMixture:
         if factors.paths:
             values = np.einsum("...ij,...j->...i", transfer(model, cells), values + factors.offset)
             values -= factors.offset
-        centred = (each for component in model.components for each in component.templates if each.centred)
-        for parameter in centred:  # undo what centring a predictor moved into the intercept
-            slot, shift = parameter.slot, model.layout.coefficients(parameter.loading)[0, : model.layout.n_factors]
-            values = values - cells[..., [slot]] * shift / parameter.loading[slot]
+        values = values - moments.centring(model, cells)
         for j, slot in model.own_shapes.items():
             values[..., j] += cells[..., slot]
         return values @ factors.inverse_loadings.T
@@ -214,7 +211,7 @@ class FittedMixture:
     def cells(self, panel: Panel) -> Floats:
         """(classes, subjects or 1, size)."""
         cells = self.model.layout.by_group(self.internal)
-        return cells if panel.group is None else cells[:, panel.group]
+        return self.model.personalised(cells if panel.group is None else cells[:, panel.group], panel.growth)
 
     def wave_moments(self, panel: Panel) -> tuple[Floats, ...]:
         """Each subject's mean and variance at each wave in each class, before seeing their outcomes: (n, K, waves)."""

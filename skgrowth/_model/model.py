@@ -18,6 +18,7 @@ from skgrowth._model.scaling import Scaling
 from skgrowth._model.serial import Serial
 from skgrowth._model.shared_effects import SharedEffects
 from skgrowth._model.specification import Specification
+from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import quoted
 
 if TYPE_CHECKING:
@@ -41,8 +42,12 @@ class Model:
         for series in roles.series:
             self.processes.append(Process(roles, series, specification, summaries, next(iter(self.processes), None)))
         self.repeated = self.processes[: len(roles.repeated)]  # without mediators and distal outcomes
-        self.scaling = Scaling(self.processes, summaries)
-        self.factors = Factors(self.processes, specification, self.scaling.varying)
+        # Centring a time-varying covariate moves a part of its effect into the intercept. The basis could not absorb a
+        # different part at each wave, and a regression or a freed loading would pass it on.
+        related = specification.regressions or specification.indicators or len(roles.series) > len(roles.repeated)
+        by_wave = "time_varying_effects" in specification.wave_specific
+        self.scaling = Scaling(self.processes, summaries, not (by_wave or related or specification.freed))
+        self.factors = Factors(self.processes, specification, self.scaling.varying_columns)
         self.scaling.add_latent(self.factors.n_latent, "membership" in specification.nested_effects)
         #: Of the covariates, if some had gaps.
         self.covariates = None
@@ -121,6 +126,12 @@ class Model:
     def has_many_maxima(self) -> bool:
         """Even with one class."""
         return any(each.kind.nonlinear for component in self.components for each in component.templates)
+
+    def personalised(self, cells: Floats, growth: Floats) -> Floats:
+        """(..., subjects or 1, size) cells with what subjects' covariates add to the families' own parameters."""
+        for component in self.components if self.roles.inflation else ():
+            cells = component.personalised(cells, self.scaling.growth.with_constant(growth))
+        return cells
 
     def profile(self, values: Mapping[str, Any] | None = None) -> Profile:
         """The covariates at the values given, and otherwise at their means."""

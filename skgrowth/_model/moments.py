@@ -111,6 +111,15 @@ def at_waves(model: Model, cells: Floats, inputs: Inputs) -> Parts:
     return _propagated(model, cells, inputs, columns, marginal_variances(model, cells, inputs.times), theta, None)
 
 
+def centring(model: Model, cells: Floats) -> Floats:
+    """(..., factors): what centring predictors, such as earlier waves, has moved into the standardised intercepts."""
+    total = np.zeros((*cells.shape[:-1], model.layout.n_factors))
+    for parameter in (each for component in model.components for each in component.templates if each.centred):
+        slot, shift = parameter.slot, model.layout.coefficients(parameter.loading)[0, : model.layout.n_factors]
+        total = total + cells[..., [slot]] * (shift / parameter.loading[slot])
+    return total
+
+
 def with_own_shapes(model: Model, cells: Floats, growth: Floats) -> Floats:
     """Cells whose shapes are those of subjects with these (..., 1 + terms) covariates and shared effects."""
     if not model.own_shapes:

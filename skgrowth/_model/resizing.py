@@ -19,7 +19,8 @@ def by_wave(model: Model) -> list[str]:
     """The options that give it parameters for each wave, and so tie it to their number."""
     specification = model.specification
     found = sorted(specification.wave_specific) + ["dropout"] * bool(specification.options["dropout"])
-    return found + ["same_wave or free"] * model.links_waves
+    found += ["gaps in a time-varying covariate"] * bool(model.roles.waves_beside)
+    return found + ["same_wave, free or an occasion variance"] * model.links_waves
 
 
 def resized(mixture: FittedMixture, widths: tuple[int, ...]) -> FittedMixture:

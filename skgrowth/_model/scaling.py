@@ -65,14 +65,16 @@ def centre_and_scale(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 class Scaling:
     """Those of the waves and of the three kinds of covariate; and the values that count as typical."""
 
-    def __init__(self, processes: Sequence["Process"], summaries: Summaries[Panel]) -> None:
+    def __init__(self, processes: Sequence["Process"], summaries: Summaries[Panel], centre_varying: bool) -> None:
         counts = [len(process.labels) for process in processes]
         self.centres, self.units = np.repeat([(each.centre, each.unit) for each in processes], counts, axis=0).T
         self.wave_times = np.concatenate([process.filled_times() for process in processes])
         repeated = slice(max(each.waves.stop for each in processes if each.series.role == "growth"))
-        learnt = summaries.learn("covariates", lambda panel: _describe_covariates(panel, repeated))
+        learnt = summaries.learn("covariates", lambda panel: _describe_covariates(panel, repeated, centre_varying))
         self.growth, self.membership = Standardiser(*learnt["growth"]), Standardiser(*learnt["membership"])
         self.varying = Standardiser(*learnt["varying"])
+        #: The time-varying covariates as they stand in the columns.
+        self.varying_columns = Standardiser(learnt["varying origin"], self.varying.scale)
         self.varying_means: Floats = learnt["varying means"]  # (waves, terms)
         if len(self.varying_means) != len(self.wave_times):  # the model has been resized for other data
             self.varying_means = np.tile(self.varying.centre, (len(self.wave_times), 1))
@@ -87,16 +89,18 @@ class Scaling:
         return (y - self.centres) / self.units
 
 
-def _describe_covariates(panel: Panel, repeated: slice) -> dict:
+def _describe_covariates(panel: Panel, repeated: slice, centre_varying: bool) -> dict:
     own = panel.waves(repeated)
     varying = centre_and_scale(own.observations.cells.varying, own.visit_weights())
-    means = [panel.wave_means(term) for term in panel.observations.cells.varying.T]
+    filled = np.where(np.isnan(panel.observations.cells.varying), varying[0], panel.observations.cells.varying)
+    means = [panel.wave_means(term) for term in filled.T]
     by_wave = np.reshape(means, (-1, panel.visits.n_waves)).T
     sizes = np.ones(1) if panel.group is None else np.bincount(panel.group, panel.weights)
     return {
         "growth": centre_and_scale(panel.growth, panel.weights),
         "membership": centre_and_scale(panel.membership, panel.weights),
         "varying": varying,
+        "varying origin": varying[0] * centre_varying,
         "varying means": np.where(np.isnan(by_wave), varying[0], by_wave),
         "group shares": sizes / sizes.sum(),
     }

@@ -71,7 +71,9 @@ def _draw_series(
     for process in model.processes:
         if not process.gaussian:
             own = predictor[:, process.waves]
-            at = outcomes.latent(model, process, cell, own, 0 * own, panel.waves(process.waves))
+            at = outcomes.latent(
+                model, process, model.personalised(cell, panel.growth), own, 0 * own, panel.waves(process.waves)
+            )
             y[:, process.waves] = process.distribution.draw(at, rng)
     return y
 

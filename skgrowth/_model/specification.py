@@ -1,9 +1,11 @@
 """What the user asked the model to be, checked for form."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -17,7 +19,7 @@ from skgrowth._utils.limits import MOST_CLASSES
 from skgrowth._utils.options import is_list
 from skgrowth._utils.wording import bracketed, counted, quoted
 from skgrowth.basis import Basis, Polynomial
-from skgrowth.families import CensoredNormal, Family, Gaussian, LatentProcess
+from skgrowth.families import Bernoulli, CensoredNormal, Family, Gaussian, LatentProcess
 
 PSI_KINDS = ("factor_variances", "factor_covariances")
 _OF_SEVERAL_OUTCOMES = {"residual_correlation": "same_wave", "lagged": "cross"}
@@ -78,7 +80,7 @@ class Specification:
             ties=tuple(tuple(map(_tidy, each)) for each in equal if not isinstance(each, str)),
         )
         free = list(map(_tidy, _names(settings["free"])))
-        if PSI_KINDS[1] in free:
+        if PSI_KINDS[1] in free or (roles.two_part and not sides):
             specification = replace(specification, correlated=True)
         if isinstance(settings["outcome"], Indicators):
             specification = specification._measuring(settings)
@@ -110,24 +112,35 @@ class Specification:
         return replace(self, random=random, indicators=True, occasion_variance=occasions, marker_effects=markers)
 
     def _freeing(self, roles: Roles, names: list[str]) -> "Specification":
-        """A wave's variance is freed by tying the others, and a parameter in one group by fixing it in the rest."""
-        variances = [[f"var(residual@{label})" for label in roles.outcome[each.waves]] for each in roles.repeated]
-        of_waves = {name for each in variances for name in each}.intersection(names)
+        """A parameter is freed in one group by fixing it in the rest."""
+        variances = {f"var(residual@{label})" for each in roles.repeated for label in roles.outcome[each.waves]}
+        bases = {name: _without_group(name, roles.groups) for name in names}
         freed, apart, fixed = [], set(self.group_specific), dict(self.fixed)
-        for name in (each for each in names if each not in of_waves):
-            base = next(
-                (name.removesuffix(f"{{{each}}}") for each in roles.groups if name.endswith(f"{{{each}}}")), name
-            )
-            freed.append(base)
-            if base != name:
-                apart.add(base)
+        for name, base in bases.items():
+            freed += [] if base in variances else [base]
+            apart |= {base} - {name}
+            if base != name and base not in variances:
                 fixed |= {label: 0.0 for each in roles.groups if (label := f"{base}{{{each}}}") not in names}
         changed = replace(self, freed=tuple(dict.fromkeys(freed)), group_specific=frozenset(apart), fixed=fixed)
-        if not of_waves or "residual_variances" in self.wave_specific:
+        if variances.isdisjoint(bases.values()):
             return changed
-        others = [tuple(name for name in each[bool(self.lagged) :] if name not in of_waves) for each in variances]
-        ties = *self.ties, *(each for each in others if len(each) > 1)
+        ties = *self.ties, *(each for each in self._tied_variances(roles, set(names), apart) if len(each) > 1)
         return replace(changed, wave_specific=self.wave_specific | {"residual_variances"}, ties=ties)
+
+    def _tied_variances(self, roles: Roles, freed: set[str], apart: set[str]) -> list[tuple[str, ...]]:
+        """A wave's variance is freed by giving every wave its own, and tying those that were equal."""
+        sets = defaultdict(list)
+        for series, group in product(roles.repeated, roles.groups or [""]):
+            for label in roles.outcome[series.waves][bool(self.lagged) :]:
+                name = f"var(residual@{label})"
+                covering = "residual_variances", "var(residual)", f"var({series.name}.residual)", name
+                by_group = not self.group_specific.isdisjoint(covering)
+                own = f"{name}{{{group}}}" if by_group or name in apart else name
+                if freed.isdisjoint((name, own)):
+                    sets[series.name, "residual_variances" in self.wave_specific and label, by_group and group].append(
+                        own
+                    )
+        return [tuple(dict.fromkeys(each)) for each in sets.values()]
 
     def _refuse_idle_options(self, roles: Roles) -> None:
         if self.group_specific and roles.group is None:
@@ -235,6 +248,10 @@ def count_classes(n_components: Any) -> tuple[int, dict[str, int]]:
 def _families(roles: Roles, settings: Mapping[str, Any]) -> dict[str, Family]:
     """Of the repeated measures, and of the distal outcomes that are not Gaussian."""
     families = {each.name: copy(per_outcome(settings, "family", each.name) or Gaussian()) for each in roles.repeated}
+    if roles.two_part:
+        families["any"] = Bernoulli() if families["any"] == Gaussian() else families["any"]
+        if not isinstance(families["any"], Bernoulli) or families["amount"] != Gaussian():
+            raise ValueError("In a TwoPart, the family of 'any' must be a Bernoulli, and that of 'amount' Gaussian.")
     for name in (series.name for series in roles.series if series.role == "distal"):
         family = own_family(settings, name) or Gaussian()
         if family != Gaussian() and (family.normal_given_scale or isinstance(family, CensoredNormal | LatentProcess)):
@@ -255,6 +272,10 @@ def _bases(settings: Mapping[str, Any], outcome: str, n_classes: int) -> tuple[B
     if is_list(given) and len(bases) != n_classes:
         raise ValueError(f"{parameter} lists {counted(len(bases), 'class')}, but n_components is {n_classes}.")
     return tuple(map(copy, bases))
+
+
+def _without_group(name: str, groups: list[str]) -> str:
+    return next((name.removesuffix(f"{{{each}}}") for each in groups if name.endswith(f"{{{each}}}")), name)
 
 
 def _names(names: Any) -> tuple[str, ...]:

@@ -85,9 +85,9 @@ def forgotten(model: Model, simulated: Panel, panel: Panel) -> Panel:
 
 
 def with_expected_covariates(model: Model, panel: Panel) -> Panel:
-    """With each gap in the growth and membership terms at its mean, given the subject's other covariates."""
+    """With each gap in the covariates at its mean, given the subject's other covariates."""
     if not model.lacks_covariates(panel):
         return panel
-    means = [(each.mean(each.panel.growth), each.mean(each.panel.membership)) for each in prior_copies(model, panel)]
-    growth, membership = map(np.concatenate, zip(*means, strict=True))
-    return replace(panel, growth=growth, membership=membership)
+    assert model.covariates is not None
+    means = np.concatenate([each.mean(model.covariates.values(each.panel)) for each in prior_copies(model, panel)])
+    return model.covariates.with_values(panel, means)

@@ -16,6 +16,7 @@ from skgrowth._data.resolve import with_every_column
 from skgrowth._data.roles import Roles
 from skgrowth._data.screening import far_times, unseen_waves
 from skgrowth._model.assembly import read_panel
+from skgrowth._model.components.two_parts import TwoParts
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._utils.typing import Floats, Integers, Table
@@ -76,6 +77,8 @@ def simulated(mixture: FittedMixture, frame: pd.DataFrame, rng: np.random.Genera
         columns |= zip(endpoint.labels, panel.endpoints[name].T, strict=False)
     for process in model.processes:
         series, values = process.series, process.distribution.reported(panel.y[:, process.waves])
+        for parts in model.find(TwoParts) if series.role == "growth" else ():
+            values = parts.joined(panel.y)
         if series.column:
             clock = model.roles.clocks[series.start]
             counts = visit_counts(frame[clock]) if isinstance(clock, str) else np.full(len(frame), values.shape[1])

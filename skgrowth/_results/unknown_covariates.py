@@ -103,14 +103,14 @@ def predicted(fit: FitResults, X: Table, function: Callable[[Panel], Floats]) ->
 
 
 def _unknowns(model: Model) -> Iterator[_Unknown]:
-    roles, scaling, found = model.roles, model.scaling, set[str]()
+    roles, scaling, found = model.roles, model.scaling, set(model.roles.incomplete)
     blocks = (roles.growth, scaling.growth), (roles.membership, scaling.membership), (roles.varying, scaling.varying)
     for covariates, standardiser in blocks:
         varying = covariates is roles.varying
         for at, covariate in enumerate(covariates):
             own = np.flatnonzero([owner == covariate for owner, _ in terms_of(covariates)])
             labels = roles.varying_columns[at] if varying else [covariate.name]
-            if len(covariate.parts) == 1 and len(own) and covariate.name not in roles.incomplete:
+            if len(covariate.parts) == 1 and len(own):
                 bounds = roles.ranges.get(labels[0], (np.nan, np.nan))
                 for label in [each for each in dict.fromkeys(labels) if each not in found]:
                     found.add(label)

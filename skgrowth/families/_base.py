@@ -160,6 +160,11 @@ class Family(Recipe, ABC):
         return None
 
     @property
+    def inflation_covariates(self) -> Any:
+        """The columns that predict an extra zero."""
+        return None
+
+    @property
     def stated_bounds(self) -> tuple[float, float] | None:
         """The least and greatest value, if the user gave both."""
         return None

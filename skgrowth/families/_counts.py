@@ -67,6 +67,9 @@ class ZeroInflatedPoisson(Poisson):
     degree : int, default=0
         The degree of a polynomial in time for the log odds of an extra zero, from 0 to 6. Its further terms are
         ``zero_inflation.linear``, ...
+    covariates : list of columns, optional
+        A subject's covariates that act on those log odds, as ``zero_inflation~x``. The classes share their effects,
+        unless ``class_specific`` holds "zero_inflation_effects".
 
     See Also
     --------
@@ -84,6 +87,11 @@ class ZeroInflatedPoisson(Poisson):
     """
 
     degree: int = 0
+    covariates: Any = None
+
+    @property
+    def inflation_covariates(self) -> Any:
+        return self.covariates
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _ZeroInflated(outcome, _Poisson(outcome), self.degree)
@@ -127,6 +135,7 @@ class ZeroInflatedNegativeBinomial(Poisson):
     exposure : column, or list of columns, or their stem, optional
         As for `Poisson`.
     degree : int, default=0
+    covariates : list of columns, optional
         As for `ZeroInflatedPoisson`.
 
     See Also
@@ -151,6 +160,11 @@ class ZeroInflatedNegativeBinomial(Poisson):
     """
 
     degree: int = 0
+    covariates: Any = None
+
+    @property
+    def inflation_covariates(self) -> Any:
+        return self.covariates
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _ZeroInflated(outcome, _NegativeBinomial(outcome), self.degree)

@@ -148,9 +148,8 @@ def test_gaps_in_times_and_covariates(X):
     sparse = X.assign(**X.filter(like="t_").mask(gaps), **X.filter(like="v_").mask(gaps))
     assert fit(sparse, **FULL).log_likelihood_ == fit(X, **FULL).log_likelihood_
     rows = X.index[X["y_2"].notna()][:3]
-    for column, remedy in [("t_2", "Supply the times"), ("v_2", "Impute the covariate")]:
-        with pytest.raises(ValueError, match=f"'{column}' is missing for 3 subjects.*{remedy}"):
-            fit(X.assign(**{column: X[column].mask(X.index.isin(rows))}), **FULL)
+    with pytest.raises(ValueError, match=r"'t_2' is missing for 3 subjects.*Supply the times"):
+        fit(X.assign(t_2=X["t_2"].mask(X.index.isin(rows))), **FULL)
 
 
 @pytest.mark.parametrize(

@@ -83,6 +83,31 @@ def test_a_parameter_is_freed_in_one_group(wages):
     assert freed.parameters().at[name, "estimate"] == pytest.approx(index["expected_change"], rel=0.02)
 
 
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("var(residual@log_wage_1982){ethnicity=Hispanic}", {"group": "ethnicity"}),
+        (
+            "var(residual@log_wage_1983){ethnicity=Hispanic}",
+            {"group": "ethnicity", "group_specific": ["residual_variances"]},
+        ),
+        (
+            "var(residual@log_wage_1982){ethnicity=Hispanic}",
+            {"group": "ethnicity", "wave_specific": ["residual_variances"]},
+        ),
+        ("loading(linear)@log_wage_1982", {"regressions": {"linear": ["intercept"]}}),
+        ("loading(intercept)@log_wage_1983", {"lagged": "own", "random_effects": ["intercept"]}),
+        ("intercept@log_wage_1982", {"lagged": "own", "random_effects": ["intercept"]}),
+    ],
+    ids=str,
+)
+def test_what_is_freed_is_what_the_index_tested(wages, name, options):
+    plain, freed = (curve(free=each, **options).fit(wages) for each in (None, [name]))
+    assert inference.likelihood_ratio_test(plain, freed)["df"] == 1
+    assert name in inference.modification_indices(plain, wages).index
+    assert name not in inference.modification_indices(freed, wages).index
+
+
 def test_a_list_ties_different_parameters(wages):
     variances = [f"var(residual@{wave})" for wave in WAVES[1:4]]
     ties = [variances, ["linear", "intercept~education"]]

@@ -168,6 +168,47 @@ def test_y_is_predicted_for_every_subject(mixture):
     assert model.score(X, X["y_3"]) > 0.9
 
 
+def test_a_time_varying_covariate_gives_the_joint_normal():
+    rng = np.random.default_rng(0)
+    v = 5 + rng.normal(size=(300, 1)) + rng.normal(size=(300, 4))
+    y = 0.6 * v + rng.normal(size=(300, 1)) + rng.normal(size=v.shape)
+    X = pd.DataFrame(np.where(rng.random(v.shape) < 0.3 * (y > 3), np.nan, v)).add_prefix("v_")
+    X = X.join(pd.DataFrame(y, columns=WAVES))
+    model = sg.LatentGrowthCurve(time_varying={"v": "v"}, **LEVEL).fit(X)
+
+    def total(at):
+        paths, noise = np.zeros((8, 8)), np.diag([*(at[f"var(v_{t})"] for t in range(4)), *[at["var(residual)"]] * 4])
+        paths[:4, :4] = [[at.get(f"covariate(v_{t})~v_{s}", 0) for s in range(4)] for t in range(4)]
+        paths[4:, :4] = at["outcome~v"] * np.eye(4)
+        noise[4:, 4:] += at["var(intercept)"]
+        carried = np.linalg.inv(np.eye(8) - paths)
+        mean = carried @ [*(at[f"covariate(v_{t})"] for t in range(4)), *LINE @ at[["intercept", "linear"]]]
+        return normal_total(X.to_numpy(), mean, carried @ noise @ carried.T)
+
+    estimates = model.parameters(None)["estimate"]
+    for name, step in (1e-3 * model.parameters("observed")["std_error"]).items():
+        up, down = (estimates + step * sign * (estimates.index == name) for sign in (1, -1))
+        assert abs(total(up) - total(down)) < 1e-4, name
+    assert model.n_parameters_ == 5
+    assert np.isfinite(model.predict_trajectory(X)).all()
+
+
+def test_a_time_varying_covariate_is_not_needed_at_a_missed_visit():
+    rng = np.random.default_rng(0)
+    union = rng.random((1000, 4)) < rng.random((1000, 1))
+    y = np.where(
+        rng.random(union.shape) < 0.2, np.nan, union + rng.normal(size=(1000, 1)) + rng.normal(size=union.shape)
+    )
+    known = pd.DataFrame(union, dtype="boolean").mask(np.isnan(y) | (rng.random(y.shape) < 0.4 * (y > 1)))
+    X = pd.DataFrame(y, columns=WAVES).join(known.add_prefix("union_"))
+    model = sg.GBTMRegressor(2, outcome="y", time_varying={"union": "union"}, random_state=0).fit(
+        X, np.nansum(y, axis=1)
+    )
+    found = sg.LatentGrowthCurve(time_varying={"union": "union"}, **LEVEL).fit(X).parameters().loc["outcome~union=True"]
+    assert abs(found["estimate"] - 1) < 3 * found["std_error"] < 0.2
+    assert np.isfinite(model.predict(X)).all()
+
+
 def test_a_group_must_be_known():
     with pytest.raises(ValueError, match=r"'arm' is missing.*inference\.impute, then pool"):
         sg.LatentGrowthCurve(group="arm", **LEVEL).fit(study())

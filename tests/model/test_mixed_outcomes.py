@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logsumexp
-from scipy.stats import norm, poisson
+from scipy.stats import lognorm, nbinom, norm, poisson
 from support.integration import assert_is_maximum, covariance_of, normal_grid
 
 import skgrowth as sg
+from skgrowth import families
 
 TIMES = np.arange(5.0)
 LEVEL = {"random_effects": ["intercept"], "random_state": 0}
@@ -136,3 +137,75 @@ def test_classes_have_their_own_chance_of_a_diagnosis(tmp_path):
 def test_refusals(settings, message):
     with pytest.raises(ValueError, match=message):
         sg.LatentGrowthCurve(**{"outcome": "y"} | LEVEL | settings).fit(cohort(60))
+
+
+def test_a_regression_reads_the_intercept_whatever_a_time_varying_covariates_mean():
+    X = cohort().assign(**{f"v_{t}": 50 + np.cos(np.arange(200) * (t + 1)) for t in range(5)})
+    X[[f"y_{t}" for t in range(5)]] += X.filter(like="v_").to_numpy()
+    model = sg.LatentGrowthCurve(outcome="y", time_varying={"v": "v"}, distal_outcomes=["score"], **LEVEL).fit(X)
+    at = model.parameters(None)["estimate"]
+    assert at["score"] + at["score~intercept"] * at["intercept"] == pytest.approx(X["score"].mean(), abs=1e-4)
+
+
+def drinking(n=150):
+    X = cohort(n)
+    amounts = X.filter(like="yes_").to_numpy() * np.exp(
+        0.3 * X.filter(like="y_").to_numpy() + 0.4 * X[["score"]].to_numpy()
+    )
+    return pd.DataFrame(amounts).add_prefix("drinks_").mask(np.random.default_rng(1).random((n, 5)) < 0.1)
+
+
+def test_two_parts_agree_with_brute_force():
+    X = drinking()
+    model = sg.LatentGrowthCurve(outcome=sg.TwoPart("drinks"), **LEVEL).fit(X)
+    y = X.to_numpy()[:, None]
+
+    def total(at):
+        effects, log_weights = normal_grid(covariance_of(at, ["any.intercept", "amount.intercept"]))
+        logit, mean = (
+            at[f"{name}.intercept"] + effects[:, [j]] + at[f"{name}.linear"] * TIMES
+            for j, name in enumerate(["any", "amount"])
+        )
+        amounts = lognorm.logpdf(y, np.sqrt(at["var(amount.residual)"]), scale=np.exp(mean))
+        each = np.where(y > 0, np.log(expit(logit)) + amounts, np.log(expit(-logit)))
+        return logsumexp((each * ~np.isnan(y)).sum(axis=2) + log_weights, axis=1).sum()
+
+    assert_is_maximum(model, total)
+    simulated = model.sample(3000, X=X, random_state=0)[0]
+    assert simulated.isna().mean(axis=None) == pytest.approx(0.1, abs=0.03)
+    assert (simulated == 0).mean(axis=None) == pytest.approx((X == 0).mean(axis=None), abs=0.03)
+    assert simulated.mean(axis=None) == pytest.approx(X.mean(axis=None), rel=0.1)
+
+
+@pytest.mark.parametrize(("change", "message"), [(-1, "from 0 up"), (1, "has no zeros")])
+def test_two_parts_need_zeros_and_nothing_below(change, message):
+    with pytest.raises(ValueError, match=message):
+        sg.GBTMRegressor(outcome=sg.TwoPart("drinks")).fit(drinking() + change)
+
+
+@pytest.mark.parametrize("family", [families.ZeroInflatedPoisson, families.ZeroInflatedNegativeBinomial])
+def test_covariates_of_zero_inflation(family):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"age": rng.uniform(20, 60, 400), "sex": rng.choice(["f", "m"], 400)})
+    age, male = X[["age"]].to_numpy(), (X[["sex"]] == "m").to_numpy()
+    y = rng.negative_binomial(5, 0.5, (400, 5)) * (rng.random((400, 5)) > expit(0.06 * (age - 50) + male))
+    X = X.join(pd.DataFrame(y).add_prefix("y_"))
+    model = sg.GBTMRegressor(1, outcome="y", family=family(covariates=["age", "sex"]), random_state=0).fit(X)
+
+    def parts(at):
+        zero = expit(at["zero_inflation"] + at["zero_inflation~age"] * age + at["zero_inflation~sex=m"] * male)
+        return zero, np.exp(at["intercept"] + at["linear"] * TIMES)
+
+    def total(at):
+        (zero, rate), size = parts(at), 1 / at.get("dispersion", np.nan)
+        counts = nbinom.pmf(y, size, size / (size + rate)) if "dispersion" in at else poisson.pmf(y, rate)
+        return np.log(zero * (y == 0) + (1 - zero) * counts).sum()
+
+    assert_is_maximum(model, total, 1e-6)
+    zero, rate = parts(model.parameters(None)["estimate"])
+    assert model.predict_trajectory(X) == pytest.approx((1 - zero) * rate)
+    assert model.predict_trajectory(X, TIMES) == pytest.approx((1 - zero) * rate)
+    first = sg.inference.class_curves(model, times=TIMES, profile=X.iloc[0, :2].to_dict())
+    assert first["estimate"].to_numpy() == pytest.approx((1 - zero[0]) * rate)
+    zeros = (model.sample(X=X, random_state=0)[0].filter(like="y_") == 0).mean(axis=1)
+    assert np.polyfit(zero[:, 0], zeros, 1)[0] == pytest.approx(1, abs=0.2)

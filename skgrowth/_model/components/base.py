@@ -173,6 +173,10 @@ class Component:
         """Carry its regressions through the moments."""
         return parts
 
+    def personalised(self, cells: Floats, growth: Floats) -> Floats:
+        """Cells of numbers, with its effects of (subjects, 1 + terms) growth covariates on other parameters in them."""
+        return cells
+
     # Starting values. Each hook changes (starts, classes, size) in place.
 
     def start(self, starts: Floats, between: Floats, rng: np.random.Generator) -> None:

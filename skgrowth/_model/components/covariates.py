@@ -52,13 +52,12 @@ class Covariates(Component):
                     yield Parameter(f"{name}~{term}", GROWTH_EFFECTS, loading, (f"{name}~{covariate.name}",), **about)
 
     def _on_outcomes(self) -> Iterator[Parameter]:
-        model, layout, varying = self.model, self.model.layout, self.model.scaling.varying
+        model, layout, varying = self.model, self.model.layout, self.model.scaling.varying_columns
         for at, waves, index in layout.varying:
             covariate, term = terms_of(model.roles.varying)[index]
             process, column = model.processes[model.owners[waves[0]]], np.zeros(layout.n_columns)
             column[at] = varying.scale[index] / process.unit
-            if not layout.effects_by_wave:
-                column[model.factors.columns[process.number][0]] = varying.centre[index] / process.unit
+            column[model.factors.columns[process.number][0]] = varying.centre[index] / process.unit
             outcome = process.name if model.factors.several else "outcome"
             base = f"{outcome}~{term}"
             yield Parameter(
@@ -71,7 +70,7 @@ class Covariates(Component):
                 base=base,
                 covariate=covariate,
                 term=index,
-                centred=at >= layout.n_factors and not layout.effects_by_wave,
+                centred=at >= layout.n_factors and bool(varying.centre[index]),
             )
 
     def check_constraints(self) -> None:

@@ -20,7 +20,7 @@ class OutcomeFamily(Component):
 
     def __init__(self, model: Model, process: Process) -> None:
         super().__init__(model, process.number)
-        self.series, prefix = process, f"{process.name}." if process.free else model.factors.prefix(process)
+        self.series, prefix = process, model.factors.own_prefix(process)
         self.auxiliaries = [replace(each, name=prefix + each.name) for each in process.distribution.auxiliaries]
 
     @classmethod

@@ -12,7 +12,7 @@ from skgrowth._data.roles import terms_of
 from skgrowth._data.summaries import Summaries
 from skgrowth._model.components.base import Component
 from skgrowth._model.model import Model
-from skgrowth._model.moments import Parts
+from skgrowth._model.moments import Parts, centring
 from skgrowth._utils.typing import Floats
 
 FREED = ParameterKind(
@@ -67,8 +67,10 @@ class Freed(Component):
             if each.mean is not None:
                 parts = parts._replace(offset=parts.offset + amount * (growth @ each.mean)[:, None])
             if each.loadings is not None:
+                centred = (centring(self.model, cells) @ each.loadings)[..., None]
                 loadings = np.pad(each.loadings, (0, parts.columns.shape[-1] - len(each.loadings)))
-                parts = parts._replace(columns=parts.columns + amount[..., None] * loadings)
+                columns = parts.columns + amount[..., None] * loadings
+                parts = parts._replace(columns=columns, offset=parts.offset - amount * centred)
         return parts
 
     def _find(self, name: str) -> _Departure:

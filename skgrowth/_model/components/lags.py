@@ -110,8 +110,9 @@ class Lags(BetweenWaves):
             lags[..., target, :] += cells[..., [slot]] * lags[..., source, :]
         carried = lags * parts.variances[..., None, :] if parts.theta is None else lags @ parts.noise()
         theta = carried @ lags.swapaxes(-1, -2)
-        # No intercept can absorb effects that differ by wave, so they act on the uncentred outcome.
-        offset = (lags - identity) @ (scaling.centres / scaling.units) if self.each_wave else parts.offset
+        offset = (lags @ parts.offset[..., None])[..., 0]
+        if self.each_wave:  # no intercept can absorb such effects, so they act on the uncentred outcome
+            offset = offset + (lags - identity) @ (scaling.centres / scaling.units)
         variances = np.diagonal(theta, axis1=-2, axis2=-1)
         among = partial(submatrix, theta)
         return parts._replace(columns=lags @ parts.columns, offset=offset, variances=variances, theta=among, lags=lags)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skgrowth._kernels.packing import pack_rows, pack_visits
+from skgrowth._model.components.inflation_covariates import InflationCovariates
 from skgrowth._model.design_matrix import columns_at_visits
 from skgrowth._model.likelihood import quadrature
 from skgrowth._model.likelihood.information_sample import information_sample
@@ -99,9 +100,9 @@ class SeriesTerm:
             columns = process.columns(process.wave_times) + columns
             means, psi = means @ columns.T, columns[:, : len(random)] @ psi @ columns[:, : len(random)].T
         means = np.hstack([means, layout.coefficients(cell)[:, layout.own_effects(process)]])
-        of_family = cell[layout.slots("family", process)]
+        of_family = [*cell[layout.slots("family", process)], *cell[layout.slots(InflationCovariates.name, process)]]
         if isinstance(process.distribution, Link):
-            means, of_family = with_link(means, process.distribution, of_family), []
+            means, of_family = with_link(means, process.distribution, np.array(of_family)), []
         return [
             *means.ravel(),
             *psi[np.tril_indices(self.n_random)],
@@ -134,6 +135,9 @@ class SeriesTerm:
         encoded = distribution.encode(seen.y, seen.sizes, seen.times)
         if distribution.has_residual:
             encoded = encoded._replace(features=np.eye(n_variances)[seen.wave % n_variances])
+        for each in (each for each in model.find(InflationCovariates) if each.series is process):
+            assert encoded.features is not None
+            encoded = encoded._replace(features=each.widened(encoded.features, growth[seen.subject]))
         build = packer.responses(distribution.kernel, Rows(seen.subject, encoded, columns), None, growth)
         rank, node_count = model.plan.rank(process, self.given), model.plan.node_count
         if not rank:
