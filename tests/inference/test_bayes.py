@@ -320,6 +320,15 @@ def test_a_seed_repeats_the_draws_and_a_weight_repeats_a_subject():
     assert len(inference.posterior_curves(model, plain.sel(chain=[0]))) == 10
 
 
+@short
+def test_threads_do_not_change_the_draws():
+    X = cohort(3000)
+    model = sg.LGMMClassifier(2, outcome="y", random_state=0)
+    options = {"draws": 20, "tune": 50, "log_likelihood": False}
+    one, two = (inference.sample_posterior(model.set_params(n_jobs=count), X, **options) for count in (1, 2))
+    assert_allclose(drawn(one, "linear[0]"), drawn(two, "linear[0]"))
+
+
 def test_the_narrowest_name_holds():
     wide_prior, narrow = stats.norm(0, 9), stats.norm(0, 1)
     priors = read_priors(large()[0].fit_results_.parameterization, {"linear[1]": narrow, "linear": wide_prior})

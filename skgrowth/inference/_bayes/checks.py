@@ -54,6 +54,15 @@ def posterior_predictive_check(
     ----------
     Gelman, A., Meng, X.-L., and Stern, H. (1996). Posterior predictive assessment of model fitness via realized
     discrepancies. Statistica Sinica, 6, 733-807.
+
+    Examples
+    --------
+    >>> import skgrowth as sg
+    >>> X = sg.datasets.load_wages().head(100)
+    >>> model = sg.GBTMRegressor(2, outcome="log_wage", random_state=0).fit(X)
+    >>> trace = sg.inference.sample_posterior(model, X)
+    >>> sg.inference.posterior_predictive_check(model, trace, X, n_draws=100).loc["sd"].shape
+    (8, 5)
     """
     fit, levels = results_of(model, X), interval_levels(alpha)
     panel, rng = counted_subjects(fit, X), np.random.default_rng(fit.seed(random_state))

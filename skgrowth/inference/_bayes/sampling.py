@@ -188,9 +188,10 @@ def _run(
     new_density: Callable[[], LogDensity], mode: Mode, n_chains: int, rng: np.random.Generator, options: dict[str, Any]
 ) -> dict[str, Any]:
     """Chains that start around one mode: their coordinates and their statistics."""
-    size, at_mode = len(mode.centre), mode.whitened(new_density())
+    size = len(mode.centre)
 
     def start(seed: int) -> Floats:
+        at_mode = mode.whitened(new_density())  # its own, as chains can start side by side
         step = np.random.default_rng(seed).standard_normal(size)
         return next((step / each for each in (1, 10, 100) if np.isfinite(at_mode(step / each)[0])), 0 * step)
 

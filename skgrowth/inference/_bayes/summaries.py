@@ -101,6 +101,15 @@ def posterior_classes(model: Fitted, trace: Any, X: Table, *, n_draws: int | Non
     --------
     sample_posterior : Make the draws.
     posterior_forecast : The subjects' next observations.
+
+    Examples
+    --------
+    >>> import skgrowth as sg
+    >>> X = sg.datasets.load_wages().head(100)
+    >>> model = sg.GBTMRegressor(2, outcome="log_wage", random_state=0).fit(X)
+    >>> trace = sg.inference.sample_posterior(model, X)
+    >>> sg.inference.posterior_classes(model, trace, X, n_draws=100).shape
+    (100, 2)
     """
     fit = results_of(model, X)
     draws = list(mixtures(fit, trace, n_draws))
@@ -143,6 +152,15 @@ def posterior_forecast(
     --------
     sample_posterior : Make the draws.
     forecast : The same from the maximum of the likelihood.
+
+    Examples
+    --------
+    >>> import skgrowth as sg
+    >>> X = sg.datasets.load_wages().head(100)
+    >>> model = sg.GBTMRegressor(2, outcome="log_wage", random_state=0).fit(X)
+    >>> trace = sg.inference.sample_posterior(model, X)
+    >>> sg.inference.posterior_forecast(model, trace, X.head(3), times=[8, 9]).shape
+    (6, 4)
     """
     fit, levels = results_of(model, X), interval_levels(alpha)
     frame, panel = fit.history(X)
