@@ -127,7 +127,9 @@ cdef class AtNodes:
                     sums[r, self.unit[i]] += self.weights[i] * self.values[i]
         return sums.base, out.smallest_variance
 
-    def subject_posteriors(self, const double[:, ::1] internal, const double[:, ::1] nodes, const double[:, ::1] chances):
+    def subject_posteriors(
+        self, const double[:, ::1] internal, const double[:, ::1] nodes, const double[:, ::1] chances
+    ):
         """The classes' posteriors, averaged over the nodes by their (nodes, units) chances."""
         self.inner._check(internal)
         cdef Py_ssize_t K = self.inner.n_classes, r, i, k
@@ -144,20 +146,23 @@ cdef class AtNodes:
         return means.base
 
     def means(
-        self, const double[:, ::1] internal, const double[:, ::1] nodes, const double[:, ::1] chances, bint with_information
+        self,
+        const double[:, ::1] internal,
+        const double[:, ::1] nodes,
+        const double[:, ::1] chances,
+        double[:, ::1] information,
     ):
-        """The gradient and then the shares as one vector, and the information or None, all averaged in that way."""
+        """The gradient and then the shares as one vector, averaged in that way. Add to the information, unless None."""
         self.inner._check(internal)
-        cdef Py_ssize_t n = self.unit.shape[0], r, i
-        cdef double[::1] means = np.zeros(self.work.shape[0])
-        cdef double[:, ::1] information
+        cdef Py_ssize_t n = self.unit.shape[0], size = internal.size, r, i
+        cdef double[::1] means = np.zeros(self.work.shape[0]), own
         cdef double whole = np.sum(self.weights), total
         cdef Outputs out = self.outputs()
-        if with_information:
-            if nodes.shape[0] != 1:
-                raise ValueError("The information is taken at one node.")
-            information = np.zeros((internal.size, internal.size))
-            out.information = &information[0, 0]
+        if information is not None:
+            if information.shape[0] != size or information.shape[1] != size:
+                raise ValueError("The information does not suit the parameters.")
+            own = np.zeros(size * size)
+            out.information = &own[0]
         for r in range(nodes.shape[0]):
             total = 0
             for i in range(n):
@@ -172,7 +177,9 @@ cdef class AtNodes:
                 self.inner.run(&internal[0, 0], &out)
                 for i in range(means.shape[0]):
                     means[i] += total / whole * self.work[i]
-        return means.base, information.base if with_information else None
+                for i in range(size * size if out.information else 0):
+                    information[i // size, i % size] += total / whole * own[i]
+        return means.base
 
 
 cdef class Delegated(Likelihood):

@@ -83,7 +83,8 @@ cdef class Conditional(Likelihood):
         cdef Py_ssize_t size = self.n_classes * self.n_parameters, j
         cdef Outputs divisor = Outputs(&self.work[0], &self.work[size], NULL, NULL, NULL, NULL, 0, 0)
         if out.log_likelihoods:
-            divisor.log_likelihoods, divisor.posteriors = &self.by_subject_work[0], &self.by_subject_work[self.n_subjects]
+            divisor.log_likelihoods = &self.by_subject_work[0]
+            divisor.posteriors = divisor.log_likelihoods + self.n_subjects
         cdef double value = self.joint.run(internal, out) - self.condition.run(internal, &divisor)
         for j in range(self.n_subjects if out.log_likelihoods else 0):
             out.log_likelihoods[j] -= divisor.log_likelihoods[j]

@@ -2,6 +2,7 @@ from skgrowth._utils.typing import Booleans, Floats, Integers
 
 class Subjects:
     weights: Floats
+    known: Floats
     covariates: Floats
     def _replace(self, **changes: object) -> Subjects: ...
 

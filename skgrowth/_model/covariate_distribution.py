@@ -128,7 +128,7 @@ class CovariateDistribution:
         mean, covariance = self._moments(values, panel.weights)
         last = -np.inf
         for _ in range(MOST_STEPS):
-            subject, filled, log_weights = self._completed(values, gaps, quadrature.COARSE, mean, covariance)
+            subject, filled, log_weights = self._completed(values, gaps, quadrature.COARSE + 1, mean, covariance)
             log_chances, totals = normalised(subject, log_weights + self.log_densities(filled, coefficients))
             weights = panel.weights[subject] * np.exp(log_chances)
             pairs = zip(self.regressions, coefficients, strict=True)
@@ -207,8 +207,8 @@ class CovariateDistribution:
 @cache
 def _grid(n_numbers: int, n_levels: tuple[int, ...], level: int) -> tuple[Floats, Integers, Floats]:
     """Standard normal points, the level of each category, and log weights for an integral with no density in it."""
-    if n_numbers in (0, *quadrature.LEVELS) and prod(n_levels) * 3**n_numbers <= MOST_COMBINATIONS:
-        count = quadrature.LEVELS[n_numbers][max(level, quadrature.COARSE)] if n_numbers else 1
+    if n_numbers in (0, *quadrature.COVARIATE_LEVELS) and prod(n_levels) * 3**n_numbers <= MOST_COMBINATIONS:
+        count = quadrature.COVARIATE_LEVELS[n_numbers][level] if n_numbers else 1
         points, log_weights = quadrature.grid(n_numbers, count)
         chosen = np.array(list(product(*map(range, n_levels))), np.intp).repeat(len(points), axis=0)
         points, log_weights = np.tile(points, (prod(n_levels), 1)), np.tile(log_weights, prod(n_levels))

@@ -51,6 +51,7 @@ def _copies_at_nodes(model: Model, internal: Floats, panel: Panel) -> Iterator[C
         subject = np.arange(len(unit)).repeat(n_nodes)
         nodes = found.nodes[:, unit].swapaxes(0, 1).reshape(len(subject), rank)
         copies = model.shared.with_effects(panel.take(rows).take(subject), nodes)
+        copies = copies if found.classes is None else replace(copies, known=np.tile(found.classes, len(unit)))
         yield Copies(copies, subject, log_chances[:, unit].T.ravel())
 
 

@@ -41,15 +41,19 @@ def refine_quadrature(search: Search) -> float:
 def _sufficient_level(packed: PackedPanel, internal: Floats) -> tuple[int, list[float]]:
     """Also how far each level that was tried lies from the next.
 
-    The subjects' differences are added without their signs, so that none can hide another.
+    The subjects' differences are added without their signs, so that none can hide another. At the finest level,
+    where the error is reported and not mended, it is what they add up to, with an allowance for chance.
     """
     level, errors = packed.model.plan.level, []
     values = _by_subject(packed, internal, level)
     while True:
         finer = _by_subject(packed, internal, level + 1)
         errors.append(float(packed.panel.weights @ np.abs(finer - values)))
-        if errors[-1] < ACCURACY / 3 or level == FINEST:
+        if errors[-1] < ACCURACY / 3:
             return level, errors
+        if level == FINEST:
+            gaps = packed.panel.weights * (finer - values)
+            return level, [*errors[:-1], min(errors[-1], float(abs(gaps.sum()) + np.linalg.norm(gaps)))]
         level, values = level + 1, finer
 
 

@@ -99,6 +99,24 @@ def test_a_distal_outcome_follows_the_subjects_own_level(name, family):
     assert (simulated.isna() == X[name].isna()).all()
 
 
+def test_distant_classes_each_get_their_own_rule():
+    X = cohort(150, gap=8)
+    known = np.where(X["high"], 1, 0)
+    model = sg.LGMMClassifier(2, outcome="y", distal_outcomes=["ill"], family={"ill": "bernoulli"}, **LEVEL)
+
+    def joint(at):
+        effects, log_weights = normal_grid(covariance_of(at, ["intercept"]), 81)
+        for k, share in enumerate(expit(np.array([1, -1]) * at["membership[0]"])):
+            own = at.rename({f"{name}[{k}]": name for name in ("intercept", "linear", "ill")})
+            eta = own["ill"] + own["ill~intercept"] * (own["intercept"] + effects[:, 0])
+            ill = np.nan_to_num(X[["ill"]].to_numpy() * eta - np.logaddexp(0, eta))
+            yield np.log(share) + logsumexp(densities(X, own, "y", effects[:, 0]) + ill + log_weights, axis=1)
+
+    assert_is_maximum(model.fit(X), lambda at: logsumexp(list(joint(at)), axis=0).sum())
+    assert (model.transform(X)[:, :2].argmax(axis=1) == known).all()
+    assert_is_maximum(model.fit(X, known_class=known), lambda at: np.choose(known, list(joint(at))).sum())
+
+
 def test_a_normal_distal_outcome_follows_counts():
     X = cohort()
     model = sg.LatentGrowthCurve(outcome="count", family="poisson", distal_outcomes=["score"], **LEVEL).fit(X)

@@ -8,6 +8,7 @@ import numpy as np
 from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries
 from skgrowth._model.components.base import Component
+from skgrowth._model.components.labelling import Labelling
 from skgrowth._model.model import Model
 from skgrowth._model.shared_effects import SharedEffects, cholesky
 from skgrowth._model.specification import Specification
@@ -36,6 +37,7 @@ class LinkedEffects(Component, SharedEffects):
         clashes = {
             "nested": model.roles.cluster,
             "a t or skew t family": model.scale,
+            "classes that are known for only some subjects": model.find(Labelling),
             "allow_improper": model.specification.allow_improper,
         }
         for clash in filter(clashes.get, clashes):

@@ -41,14 +41,17 @@ class KernelPlan:
         #: Whether being in the sample depends on the class, as with delayed entry.
         self.selects = any(list(component.entry_terms()) for component in model.components)
         gaps_in_numbers = model.covariates and any(each.levels is None for each in model.covariates.columns)
-        #: Whether the data of one class are normal, given any shared effects.
-        self.normal_given_effects = self.purely_gaussian and not model.scale
         #: Whether a rule of quadrature is used anywhere.
         self.integrated = any(map(self.rank, model.processes)) or bool(gaps_in_numbers or model.shared)
 
     def rank(self, process: Process, given: bool = False) -> int:
-        """The number of a process's random effects that its own quadrature integrates out, `given` the shared ones."""
-        return 0 if process.distribution.kernel is None else self.model.factors.rank(process.number, given)
+        """The number of a process's random effects that its own quadrature integrates out, `given` the shared ones.
+
+        One distal value says nothing of a variance, so a search that ignores what is shared leaves that out.
+        """
+        return (
+            0 if process.distribution.kernel is None or process.free else self.model.factors.rank(process.number, given)
+        )
 
     def node_count(self, rank: int, level: int) -> int:
         """Along each random effect. A number that the user gave holds, except that starts may be screened on fewer."""

@@ -24,6 +24,13 @@ SHARED_LEVELS = {
     3: (3, 3, 3, 3, 5, 7, 9, 13, 17),
     4: (3, 3, 3, 3, 5, 7, 9, 11, 13),
 }
+# And for a subject's missing covariates, whose nodes are placed by their other covariates alone.
+COVARIATE_LEVELS = {
+    1: (2, 3, 5, 7, 11, 17, 25, 41, 71),
+    2: (2, 3, 4, 5, 7, 9, 13, 19, 27),
+    3: (2, 2, 3, 4, 5, 7, 9, 13, 17),
+    4: (2, 2, 3, 3, 4, 5, 7, 9, 11),
+}
 LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
 MOST_HERMITE, REACH = 31, 7.0  # of `grid`: the most points of Hermite's, and the last of the even ones
 

@@ -34,6 +34,7 @@ class Adjustable(NamedTuple):
     likelihood: Likelihood
     shares: Floats  # of the subjects, which must sum to 1
     covariates: list[PackedCovariates]
+    known: Floats  # the classes, if the panel has any
 
 
 class PlainShard:
@@ -53,13 +54,13 @@ class PlainShard:
         return [each.by_subject(internal, n_scores) for each in self._mixtures(len(internal), level)]
 
     def adjustable(self, n_classes: int, level: int) -> Adjustable:
-        """Its shares are its own, but its covariates are the shard's."""
+        """Its shares are its own, but its covariates and classes are the shard's."""
         shares = aligned_empty(self.sets[0][0].weights.shape)
         shares[:] = self.sets[0][0].weights
         never = np.zeros(len(shares), np.intp)
         changes = {"weights": shares, "same_weights": never, "same_covariates": never}
         likelihood = _given_entry(*self._mixtures(n_classes, level, **changes))
-        return Adjustable(likelihood, shares.reshape(-1), self.packer.covariates)
+        return Adjustable(likelihood, shares.reshape(-1), self.packer.covariates, self.sets[0][0].known)
 
     def _mixtures(self, n_classes: int, level: int, **changes: np.ndarray) -> list[Likelihood]:
         found, n_blocks = [], -(-len(self.panel) // self.kernels.lanes)
@@ -92,7 +93,9 @@ class CompletedShard:
         copies, shard = self.by_level.get(level) or self.by_level.setdefault(level, self._packed(level))
         inner, shares = shard.adjustable(n_classes, level), self.panel.weights / self.panel.weights.sum()
         likelihood = Averaged(inner.likelihood, inner.shares, copies.offsets, copies.log_chances, shares)
-        return Adjustable(likelihood, shares, [each.of_copies(copies.subject) for each in inner.covariates])
+        return Adjustable(
+            likelihood, shares, [each.of_copies(copies.subject) for each in inner.covariates], inner.known
+        )
 
     def _packed(self, level: int) -> tuple[Copies, PlainShard]:
         """A copy's terms hold the density of its covariates, so its weight must not."""
