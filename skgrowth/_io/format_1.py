@@ -193,6 +193,7 @@ def _outcome(process: Old) -> Record:
         summaries["levels"] = distribution.levels, np.diff(expit(thresholds), prepend=0, append=1)
     if kind in ("Linear", "Splines", "BetaLink"):
         summaries |= {"knots": distribution.knots, "functions at the median": distribution.origin}
+        summaries["means between the corners"] = False
     if kind == "BetaLink":
         summaries["step"] = 2 * (distribution.knots[0] - distribution.start)
     return summaries

@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy.interpolate import BSpline
-from scipy.special import expit, logit, ndtr
+from scipy.special import expit, logit, ndtr, roots_legendre
 from sklearn.utils import check_scalar
 
 from skgrowth._autodiff.expression import exp
@@ -38,6 +38,8 @@ from skgrowth.families._base import (
 LINK = ParameterKind("link", never_differs=True, expected_at_bound=True, runs_off=False)
 LARGEST_PILE = 1 / 3  # of the values, at one end. The means are then 3% off, and with half the values 14%.
 TYPICAL_SPREAD = 1.4  # of the latent process, whose residual has 1
+REACH = 7.0  # SDs of the latent process, beyond which it has no mass to speak of
+_NODES, _WEIGHTS = roots_legendre(48)
 
 JacobianRows = tuple[Booleans | slice, Encoded, Floats]  # which values, and their data and columns
 # A kernel, with what it takes from the auxiliary parameters and from the values.
@@ -131,6 +133,8 @@ class Link(Distribution):
         self.slope = TYPICAL_SPREAD / outcome.learn("moments", Observed.moments)[1]
         self._settle()
         self.origin = outcome.learn("functions at the median", self._at_the_median)
+        #: False for a model of file format 1, which predicts by Hermite's rule, as it did.
+        self.by_corners = outcome.learn("means between the corners", lambda _: True)
 
     def _at_the_median(self, seen: Observed) -> Floats:
         return self._inside(quantiles(seen.values, seen.weights, 1))[0][0]
@@ -182,7 +186,8 @@ class Link(Distribution):
             outcome = np.interp(values, table, grid - grid[0])
             return np.array([outcome, outcome**2])
 
-        mean, square = averaged(raw, latent.mean, latent.variance)
+        moments = latent.mean, latent.variance
+        mean, square = _averaged_between(raw, *moments, table[[0, -1]]) if self.by_corners else averaged(raw, *moments)
         return grid[0] + mean, np.maximum(square - mean**2, 0)
 
     def cdf(self, values: Floats, latent: Latent) -> Floats:
@@ -191,6 +196,17 @@ class Link(Distribution):
 
     def draw(self, latent: Latent, rng: np.random.Generator) -> Floats:
         return self._inverse(latent.mean, latent.auxiliaries)
+
+
+def _averaged_between(function: Callable[[Floats], Floats], mean: Floats, variance: Floats, corners: Floats) -> Floats:
+    """`averaged`, for a function that is flat beyond two corners. A node that crossed one would kink the result."""
+    mean, sd = np.broadcast_arrays(mean, np.sqrt(np.maximum(variance, 1e-200)))
+    low, high = (np.clip((corner - mean) / sd, -REACH, REACH) for corner in corners)
+    total = function(0 * mean + corners[0]) * ndtr(low) + function(0 * mean + corners[1]) * ndtr(-high)
+    for node, weight in zip(_NODES, _WEIGHTS, strict=True):
+        z = (high + low + node * (high - low)) / 2
+        total = total + weight * (high - low) / 2 * np.exp(-(z**2) / 2 - HALF_LOG_TWO_PI) * function(mean + sd * z)
+    return total
 
 
 class _Linear(Link):

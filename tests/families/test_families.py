@@ -370,3 +370,17 @@ def test_ordered_categories():
 def test_a_gaussian_fit_names_the_family_to_use(name, advice):
     with pytest.warns(DataWarning, match=advice):
         estimator("gaussian", n_components=1).fit(study(name)[0])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_links_mean_curve_is_right_near_the_ceiling():
+    X = sg.datasets.load_bilirubin()
+    model = sg.LatentGrowthCurve(outcome="bilirubin", time_columns="year", family=families.LatentProcess()).fit(X)
+    at, times = model.parameters(None)["estimate"], np.linspace(0, 14, 8)
+    variance = at["var(intercept)"] + 2 * at["cov(intercept,linear)"] * times + at["var(linear)"] * times**2 + 1
+    latent = stats.norm.ppf(
+        (np.arange(20_000)[:, None] + 0.5) / 20_000, at["intercept"] + at["linear"] * times, variance**0.5
+    )
+    values = np.linspace(0.1, 41, 4000)
+    expected = np.interp(latent, inference.link_function(model, values)["estimate"], values).mean(axis=0)
+    assert_allclose(inference.class_curves(model, times=times)["estimate"], expected, atol=0.005)
