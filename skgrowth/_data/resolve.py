@@ -54,26 +54,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
             f"The outcome has {count:,} waves, and at most {MOST_WAVES:,} are supported. X needs a row for each "
             "subject: is it transposed? If so many are meant, average neighbouring visits."
         )
-    series: list[Series] = []
-    columns: list[str] = []
-    sizes: list[float | str] = []
-    for name, waves in outcomes.items():
-        family = per_outcome(settings, "family", name)
-        levels = None
-        if family and family.takes_levels:
-            own = _stacked(frame, [lists[name]]).to_frame(lists[name]) if lists else frame[waves]
-            levels = ordered_levels(own, list(own))
-        series.append(Series(name, len(columns), len(columns) + len(waves), "growth", levels, lists.get(name)))
-        sizes += _sizes(labels, family and family.sizes, waves, settings)
-        columns += waves
-    for role, parameter in (("mediator", "mediators"), ("distal", "distal_outcomes")):
-        for label in _optional(labels, settings, parameter):
-            family = own_family(settings, label)
-            levels = ordered_levels(frame, [label]) if family and family.takes_levels else None
-            series.append(Series(label, len(columns), len(columns) + 1, role, levels))
-            sizes += _sizes(labels, family and family.sizes, [label], settings)
-            columns.append(label)
-
+    series, columns, sizes = _series(frame, outcomes, lists, settings)
     wanted = settings["growth_covariates"]
     by_factor = {
         factor: _covariates(frame, names, "growth_covariates")
@@ -81,19 +62,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
     }
     # A profile recomputes an interaction from its parts, so these are kept even if they have no effect of their own.
     growth = [covariate for each in by_factor.values() for covariate in each]
-    families = {
-        each.name: per_outcome(settings, "family", each.name)
-        if each.role == "growth"
-        else own_family(settings, each.name)
-        for each in series
-    }
-    inflation = {
-        name: _covariates(frame, family.inflation_covariates, "The family's covariates")
-        for name, family in families.items()
-        if family and family.inflation_covariates is not None
-    }
-    if inflation and settings["outcome"] is None:
-        raise ValueError("The family names columns, so not every column is a wave: pass outcome= too.")
+    inflation = _inflation_covariates(frame, series, settings)
     growth += [covariate for each in inflation.values() for covariate in each]
     growth += [part for covariate in growth for part in covariate.parts]
     varying = {
@@ -140,8 +109,52 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         )
     if named and not lists:
         _check_names(roles, outcomes, settings)
-    incomplete = (*incomplete_covariates(frame, roles), *(() if settings["lagged"] else incomplete_waves(frame, roles)))
+    incomplete = tuple(incomplete_covariates(frame, roles))
+    if not settings["lagged"]:  # a lag would carry a covariate on from a visit that was missed
+        incomplete += tuple(incomplete_waves(frame, roles))
     return replace(roles, incomplete=incomplete) if incomplete else roles
+
+
+def _series(
+    frame: pd.DataFrame, outcomes: dict[str, list[str]], lists: dict[str, str], settings: Mapping[str, Any]
+) -> tuple[list[Series], list[str], list[float | str]]:
+    """The repeated measures, mediators and distal outcomes; and each wave's label, and its exposure or trials."""
+    labels = list(frame.columns)
+    series: list[Series] = []
+    columns: list[str] = []
+    sizes: list[float | str] = []
+    for name, waves in outcomes.items():
+        family = per_outcome(settings, "family", name)
+        levels = None
+        if family and family.takes_levels:
+            own = _stacked(frame, [lists[name]]).to_frame(lists[name]) if lists else frame[waves]
+            levels = ordered_levels(own, list(own))
+        series.append(Series(name, len(columns), len(columns) + len(waves), "growth", levels, lists.get(name)))
+        sizes += _sizes(labels, family and family.sizes, waves, settings)
+        columns += waves
+    for role, parameter in (("mediator", "mediators"), ("distal", "distal_outcomes")):
+        for label in _optional(labels, settings, parameter):
+            family = own_family(settings, label)
+            levels = ordered_levels(frame, [label]) if family and family.takes_levels else None
+            series.append(Series(label, len(columns), len(columns) + 1, role, levels))
+            sizes += _sizes(labels, family and family.sizes, [label], settings)
+            columns.append(label)
+    return series, columns, sizes
+
+
+def _inflation_covariates(
+    frame: pd.DataFrame, series: list[Series], settings: Mapping[str, Any]
+) -> dict[str, list[Covariate]]:
+    found = {}
+    for each in series:
+        family = (
+            per_outcome(settings, "family", each.name) if each.role == "growth" else own_family(settings, each.name)
+        )
+        if family and family.inflation_covariates is not None:
+            found[each.name] = _covariates(frame, family.inflation_covariates, "The family's covariates")
+    if found and settings["outcome"] is None:
+        raise ValueError("The family names columns, so not every column is a wave: pass outcome= too.")
+    return found
 
 
 def with_every_column(frame: pd.DataFrame, roles: Roles) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._data.resolve import resolve_roles
 from skgrowth._data.roles import Roles
 from skgrowth._data.summaries import Summaries
+from skgrowth._model.clashes import refuse_idle_nodes
 from skgrowth._model.components import COMPONENTS, ENDPOINTS, OPTIONS
 from skgrowth._model.components.base import Component
 from skgrowth._model.components.event import Event
@@ -20,6 +21,7 @@ from skgrowth._model.model import Model
 from skgrowth._model.parameters.layout import ParameterLayout
 from skgrowth._model.parameters.names import check_names
 from skgrowth._model.specification import Specification
+from skgrowth._model.specify import read_specification
 
 #: The components' options that name no columns.
 MODEL_OPTIONS = [name for name in OPTIONS if name.removesuffix("_covariates") not in ENDPOINTS]
@@ -33,7 +35,7 @@ def resolve(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any]) -> tu
 
 
 def specify(roles: Roles, settings: Mapping[str, Any]) -> Specification:
-    return Specification.read(roles, settings, {name: settings[name] for name in MODEL_OPTIONS})
+    return read_specification(roles, settings, {name: settings[name] for name in MODEL_OPTIONS})
 
 
 def read_panel(frame: pd.DataFrame, roles: Roles, joint: bool = True) -> Panel:
@@ -66,5 +68,6 @@ def new_model(roles: Roles, specification: Specification, panel: Panel) -> Model
     """One to fit, unless it is too large or its constraints name what it lacks."""
     model = assemble(roles, specification, Summaries({}, panel))
     refuse_too_large(model)
+    refuse_idle_nodes(model)
     check_names(model)
     return model

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from integration import assert_is_maximum, covariance_of, normal_grid
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm, poisson
-from support.integration import assert_is_maximum, covariance_of, normal_grid
 
 import skgrowth as sg
 from skgrowth import basis

@@ -175,7 +175,8 @@ class Occasions(Component):
         return self.model.find(Loadings)[0]
 
     def declare(self) -> Iterator[Parameter]:
-        for parameter, waves in zip(super().declare(), self.occasions, strict=False):
+        covered = self.occasions if self.apart else [[wave for waves in self.occasions for wave in waves]]
+        for parameter, waves in zip(super().declare(), covered, strict=True):
             yield replace(parameter, aliases=("var(occasion)",), waves=tuple(waves), base="var(occasion)")
 
     def added_variances(self, cells: Floats) -> Floats | None:

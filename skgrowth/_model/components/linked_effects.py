@@ -31,7 +31,10 @@ class LinkedEffects(Component, SharedEffects):
 
     def check_constraints(self) -> None:
         model, factors = self.model, self.model.factors
-        observed = [factors.names[j] for j in factors.shared if model.processes[factors.owners[j]].free]
+        waves = [
+            j for j in factors.shared if model.processes[factors.owners[j]].free or factors.short_names[j] == "initial"
+        ]
+        observed = [factors.names[j] for j in waves]  # so they have no posterior to integrate over
         if observed:
             raise ValueError(f"{quoted(observed)} can only predict, or covary with, outcomes that are Gaussian.")
         clashes = {
