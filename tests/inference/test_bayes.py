@@ -80,7 +80,10 @@ def test_curves_classes_and_forecasts_in_a_large_sample():
     assert_allclose(inference.posterior_classes(model, trace, X, n_draws=200), model.predict_proba(X), atol=0.03)
     new = X.head(20).assign(y_3=np.nan, y_4=np.nan)
     for times in (None, [6]):
-        ours, theirs = inference.posterior_forecast(model, trace, new, times), inference.forecast(model, new, times)
+        ours, theirs = (
+            inference.posterior_forecast(model, trace, new, times, n_draws=800),
+            inference.forecast(model, new, times),
+        )
         pd.testing.assert_frame_equal(ours, theirs, atol=0.05)
 
 
@@ -136,7 +139,12 @@ PRIORS = {
     ),
     "ranges": (
         {"residual_correlation": "ar1", "family": "student_t", "fixed": {"var(linear)": 0.1}},
-        {"ar1": stats.beta(4, 6, -0.9, 1.8), "df": stats.gamma(5, 3), "sd(intercept)": stats.halfcauchy(scale=0.1)},
+        {
+            "ar1": stats.beta(4, 6, -0.9, 1.8),
+            "df": stats.gamma(5, 3),
+            "sd(intercept)": stats.gamma(8, scale=0.1),
+            "sd(residual)": stats.halfcauchy(scale=0.1),
+        },
     ),
 }
 
@@ -151,6 +159,7 @@ def test_without_data_the_draws_follow_the_priors(case, no_data):
     trace = inference.sample_posterior(model, X, priors, draws=1500, target_accept=0.9, log_likelihood=False)
     for name, prior in priors.items():
         draws = drawn(trace, name.replace("sd(", "var("))
+        assert arviz.ess(draws.reshape(4, -1)) > 1000
         assert_follows(draws**0.5 if name.startswith("sd(") else draws, prior.cdf)
     if case == "ranges":
         correlation = drawn(trace, "cov(intercept,linear)") / np.sqrt(0.1 * drawn(trace, "var(intercept)"))
