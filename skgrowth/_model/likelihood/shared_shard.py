@@ -113,7 +113,8 @@ class Integral:
                 self.passes.means(given, rule.likely(self.scatter).reshape(1, -1), own.sum(axis=0)[None], complete)
         slopes, shares = means[: internal.size].reshape(internal.shape), means[internal.size :]
         gradient = np.array([self.tape.chain(row, own) for row, own in zip(internal, slopes, strict=True)])
-        information = self._carried_back(complete, internal) if with_information else None
+        with np.errstate(all="ignore"):  # a wild step can overflow, and is then turned down
+            information = self._carried_back(complete, internal) if with_information else None
         value = float(self.unit_weights / total @ found.log_likelihoods)
         usable = value > -1e100 and self.smallest_variance > 1e-30
         return value if usable else -np.inf, gradient, shares, information, self.smallest_variance
