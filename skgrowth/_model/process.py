@@ -64,7 +64,7 @@ class Process:
         #: It is a later indicator, whose curves are those of the first: with the same knots and estimated shapes.
         self.follows = repeated and specification.indicators and first is not None
 
-        own = summaries.within(f"series {self.number}", lambda panel: panel.waves(series.waves))
+        own = self._own(summaries)
         visits = own.learn("visits", self._describe_visits)
         #: Shared, or the mean of the individual ones; then NaN if nobody came.
         self.wave_times: Floats = np.append(visits["wave times"], np.full(len(self.labels), np.nan))[: len(self.labels)]
@@ -78,8 +78,7 @@ class Process:
         self.mean, self.spread = outcome.learn("moments", Observed.moments)
         self.typical_size = outcome.learn("size", Observed.typical_size)
 
-        waves = self.wave_times if self.shared else None
-        schedule = Schedule(self.time_range[0], self.time_range[1], waves, self.labels, partial(_time_quantiles, own))
+        schedule = (first if first and self.follows else self)._schedule(summaries)
         if self.lagged and not (np.diff(schedule.distinct_waves("A model with lagged effects")) > 0).all():
             raise ValueError(f"Lagged effects need the waves of '{self.name}' in the order of their times.")
         if self.lagged and self.time_range[1] <= self.wave_times[0]:
@@ -89,8 +88,7 @@ class Process:
         if len(origins) > 1:
             raise ValueError(f"The classes' polynomials must share their origin, but have {sorted(origins)}.")
         self.origin = float(max(origins, default=0.0))
-        self.schedule: Schedule = first.schedule if first and self.follows else schedule
-        self._collect(bases, self.schedule)
+        self._collect(bases, schedule)
         if first and self.follows and not (self.at_any_time or np.array_equal(self.wave_times, first.wave_times)):
             raise ValueError("A shape that is estimated wave by wave needs all the indicators at the same times.")
         extras = extra_factors(roles, specification, self.name, list(self.shapes)) if repeated else []
@@ -107,6 +105,14 @@ class Process:
         self.clock_centre, self.clock_scale = own.learn("clock", self._clock)
         standard, self.whitening = own.learn("whitening", self._whitening)
         self.standard = Standardiser(*standard)
+
+    def _own(self, summaries: Summaries[Panel]) -> Summaries[Panel]:
+        return summaries.within(f"series {self.number}", lambda panel: panel.waves(self.waves))
+
+    def _schedule(self, summaries: Summaries[Panel]) -> Schedule:
+        """It reaches the data, so it must not be kept."""
+        waves, time_quantiles = self.wave_times if self.shared else None, partial(_time_quantiles, self._own(summaries))
+        return Schedule(self.time_range[0], self.time_range[1], waves, self.labels, time_quantiles)
 
     def _describe_visits(self, panel: Panel) -> dict[str, Any]:
         seen, times = panel.observations, _times_and_weights(panel)[0]

@@ -115,6 +115,21 @@ def test_two_classes_agree_with_brute_force():
     assert (model.predict(X) == X["high"]).mean() > 0.95
 
 
+def test_clusters_may_differ_in_their_odds_alone():
+    X = clinics(30, 10, gap=5, odds=1.5, spread=(0, 0))
+    models = [
+        sg.GBTMRegressor(2, outcome="y", nested=each, random_state=0)
+        for each in (None, sg.Nested("clinic", "membership"))
+    ]
+    plain, nested = (each.fit(X) for each in models)
+    assert nested.log_likelihood_ > plain.log_likelihood_ + 10
+    assert (
+        nested.parameters().at["membership~clinic[0]", "lower"]
+        < 1.5
+        < nested.parameters().at["membership~clinic[0]", "upper"]
+    )
+
+
 def test_counts_agree_with_brute_force():
     rng = np.random.default_rng(1)
     clinic = np.arange(15).repeat(6)

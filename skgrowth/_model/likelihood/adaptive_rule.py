@@ -36,7 +36,7 @@ class AdaptiveRule:
         self.centres, self.roots = np.zeros((n_units, rank)), np.tile(np.eye(rank), (n_units, 1, 1))
         self.limits = np.full(n_units, EXACT_DRIFT if exact else DRIFT * (count / PROBES) ** 0.5)
         self.probes, log_weights = quadrature.grid(rank, PROBES)
-        products = (self.probes[:, :, None] * self.probes[:, None] - np.eye(rank)).reshape(len(self.probes), -1)
+        products = (self.probes[:, :, None] * self.probes[:, None] - np.eye(rank)).reshape(len(self.probes), rank**2)
         #: Projects on Hermite's polynomials, which gives a function's mean gradient and Hessian over the probes.
         self.projection = np.hstack([self.probes, products]) * np.exp(log_weights)[:, None]
 

@@ -110,7 +110,7 @@ class Integral:
             self._take_as_known(k)
             means += self.passes.means(given, nodes, own, None)
             if with_information:
-                self.passes.means(given, rule.likely(self.scatter).reshape(1, -1), own.sum(axis=0)[None], complete)
+                self.passes.means(given, _flat(rule.likely(self.scatter)[None]), own.sum(axis=0)[None], complete)
         slopes, shares = means[: internal.size].reshape(internal.shape), means[internal.size :]
         gradient = np.array([self.tape.chain(row, own) for row, own in zip(internal, slopes, strict=True)])
         with np.errstate(all="ignore"):  # a wild step can overflow, and is then turned down
@@ -131,7 +131,7 @@ class Integral:
 
 
 def _flat(nodes: Floats) -> Floats:
-    return nodes.reshape(len(nodes), -1)
+    return nodes.reshape(len(nodes), nodes[0].size)
 
 
 def _scatter(count: int, rank: int) -> Floats:

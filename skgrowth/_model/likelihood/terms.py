@@ -83,7 +83,7 @@ class Packer:
             subject, data = subject[own], data[own]
         adjustable = growth is not None and self.panel.independent
         growth = np.ones((len(self.panel), 1)) if growth is None else growth
-        sizes = columns.shape[1], features.shape[1] // (1 + (kernel == Kernel.ORDINAL)), self.kernels.lanes
+        sizes = columns.shape[1], features.shape[1], self.kernels.lanes
         packed: dict[bool, Any] = {}
 
         def build(n_classes: int, n_random: int = 0, rule: Rule | None = None) -> Any:
