@@ -4,9 +4,7 @@ from importlib.metadata import version
 
 from skgrowth import basis, datasets, exceptions, families, inference, model_selection, plots
 from skgrowth._data.nesting import nest
-from skgrowth._data.structures import Indicators as Indicators
-from skgrowth._data.structures import Nested as Nested
-from skgrowth._data.structures import TwoPart as TwoPart
+from skgrowth._data.structures import Indicators, Nested, TwoPart
 from skgrowth._data.wide import to_wide
 from skgrowth._estimators.gbtm import GBTMRegressor
 from skgrowth._estimators.growth_curve import LatentGrowthCurve
@@ -24,10 +22,13 @@ __all__ = [
     "ClassEnumerator",
     "FitResults",
     "GBTMRegressor",
+    "Indicators",
     "LGMMClassifier",
     "LatentGrowthCurve",
+    "Nested",
     "SpecificationSearch",
     "TrajectoryFeatures",
+    "TwoPart",
     "UnstructuredMixture",
     "basis",
     "compare_models",

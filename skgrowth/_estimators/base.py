@@ -29,7 +29,7 @@ from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables
 from skgrowth._results.renumbering import Renumbering, named
 from skgrowth._results.results import FitResults, results_of
-from skgrowth._results.unknown_covariates import predicted
+from skgrowth._results.unknown_covariates import predicted, scored
 from skgrowth._utils.limits import refuse_vast_grid
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Integers, Table
@@ -201,9 +201,11 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         return predicted(fit, X, lambda panel: fit.mixture.trajectories(panel, grid, outcome))
 
     def score_samples(self, X: Table) -> Floats:
-        """Each subject's log-likelihood, of shape (n_subjects,); 0 for a subject with no observation."""
-        fit, X = self._checked(X)
-        return fit.mixture.evaluate(fit.read(X)[1])[0]
+        """Each subject's log-likelihood, of shape (n_subjects,); 0 for a subject with no observation.
+
+        A missing covariate is integrated out. With ``nested``, a cluster's subjects get equal parts of its own.
+        """
+        return scored(*self._checked(X))[0]
 
     def score(self, X: Table, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood per subject; with y, how well y is predicted (R² or accuracy)."""
@@ -215,12 +217,11 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
                     "or fit(X, y) first."
                 )
             return self._score_target(X, aligned(y, "y", X), aligned(sample_weight, "sample_weight", X))
-        fit, table = self._checked(X)
-        panel = fit.read(table)[1]
-        weights = read_weights(sample_weight, None, X, len(panel)) * panel.has_data
+        values, has_data = scored(*self._checked(X))
+        weights = read_weights(sample_weight, None, X, len(values)) * has_data
         if not weights.any():
             raise ValueError("No subject in X has an observed outcome to score.")
-        return float(np.average(fit.mixture.evaluate(panel)[0], weights=weights))
+        return float(np.average(values, weights=weights))
 
     def aic(self, X: Table = None, sample_weight: Any = None) -> float:
         """Akaike's criterion, -2 LL + 2 p, on X or by default on the training data."""

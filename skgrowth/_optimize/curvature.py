@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from numbers import Real
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
+from scipy.linalg import null_space
 from sklearn.utils import check_scalar
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.components.covariates import GROWTH_EFFECTS
+from skgrowth._model.components.missing_covariates import MissingCovariates
 from skgrowth._model.components.shapes import SHAPE
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
+from skgrowth._model.model import Model
 from skgrowth._optimize.small_samples import SMALL, Stratum, corrected, make_strata, stratum_sums
 from skgrowth._utils.threads import Threads
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -26,6 +29,7 @@ ROUGH_STEP = 0.03  # of the span of the times
 Function = Callable[[Floats], Floats]  # of the internal parameters
 Support = tuple[float | Floats, float | Floats]  # the least and greatest value that a quantity can take
 UNBOUNDED, PROBABILITY = (-np.inf, np.inf), (0.0, 1.0)
+CLUSTERED = "cluster-robust"
 
 
 @dataclass(frozen=True)
@@ -102,11 +106,11 @@ class Errors:
             table[["lower", "upper"]] = np.where(table["std_error"].isna(), np.nan, ends).T
         return table
 
-    def renumbered(self, order: Integers) -> "Errors":
-        lost = None if self.lost is None else self.lost[:, order]
-        return replace(
-            self, internal=self.internal[order], root=self.root[:, order], null=self.null[:, order], lost=lost
-        )
+    def renumbered(self, order: Integers, signs: Floats) -> "Errors":
+        """`signs` is -1 for each internal parameter whose direction is settled by the order of the classes."""
+        root, null = self.root[:, order] * signs, self.null[:, order] * signs
+        lost = None if self.lost is None else self.lost[:, order] * signs
+        return replace(self, internal=self.internal[order] * signs, root=root, null=null, lost=lost)
 
 
 def wald_table(
@@ -161,9 +165,12 @@ class Curvature:
 def curvature(mixture: FittedMixture, packed: PackedPanel, sampled: Panel | None = None) -> Curvature:
     """Under sampling weights, `sampled` has a row for each subject."""
     observed, information = _observed(mixture, packed)
+    excess = partial(_excess, mixture.model, observed, information)
 
     if packed.panel.cluster is not None:
-        return Curvature(observed, cluster_sandwich(mixture, packed.panel, packed.panel.cluster, observed), np.nan)
+        clusters = np.unique(packed.panel.cluster, return_inverse=True)[1]
+        outer, df = cluster_outer(cluster_scores(mixture, packed.panel, clusters, observed))
+        return Curvature(observed, sandwich(observed, outer, CLUSTERED, df), excess(outer))
     panel, power = (packed.panel, 1) if sampled is None else (sampled, 2)
     model = mixture.model
     small = np.outer(mixture.sample_shares(panel), model.scaling.group_shares).ravel() * panel.weights.sum() < SMALL
@@ -178,10 +185,19 @@ def curvature(mixture: FittedMixture, packed: PackedPanel, sampled: Panel | None
     by_part = Threads(min(packed.n_threads, len(parts))).map(sums, parts)
     outer, by_stratum, totals = (reduce(np.add, each) for each in zip(*by_part, strict=True))
     strata = make_strata(by_stratum, totals, 1 + _n_own_terms(mixture), power)
+    return Curvature(observed, sandwich(observed, outer, "robust", strata=strata), excess(outer))
+
+
+def _excess(model: Model, observed: Errors, information: Floats, outer: Floats) -> float:
+    """The likelihood is that given the covariates, so the distribution of those that have gaps is held still."""
+    for component in model.find(MissingCovariates):
+        moves = model.layout.by_group(observed.root)[:, 0, 0, component.slots]
+        still = null_space(moves.T)
+        information, outer = still.T @ information @ still, still.T @ outer @ still
     spectrum, vectors = np.linalg.eigh(information)
     moving = spectrum > 1e-3  # a direction across a boundary has neither information nor scores
     ratios = np.diag(vectors.T @ outer @ vectors)[moving] / spectrum[moving]
-    return Curvature(observed, sandwich(observed, outer, "robust", strata=strata), float((ratios - 1).sum()))
+    return float((ratios - 1).sum())
 
 
 def _cell_posteriors(mixture: FittedMixture, panel: Panel) -> Floats:
@@ -205,12 +221,24 @@ def whitened_scores(mixture: FittedMixture, panel: Panel, errors: Errors) -> Flo
     return np.vstack([mixture.scores(part) @ root.T for part in parts])
 
 
-def cluster_sandwich(mixture: FittedMixture, panel: Panel, clusters: Integers, observed: Errors) -> Errors:
-    """From the scores' sums within each of G clusters; times G / (G - 1), and with G - 1 degrees of freedom."""
-    distinct, clusters = np.unique(clusters, return_inverse=True)
-    count, sums = len(distinct), np.zeros((len(distinct), len(observed.root)))
-    np.add.at(sums, clusters, whitened_scores(mixture, panel, observed) * panel.weights[:, None])
-    return sandwich(observed, sums.T @ sums * count / (count - 1), "cluster-robust", count - 1)
+def cluster_scores(mixture: FittedMixture, panel: Panel, clusters: Integers, errors: Errors) -> Floats:
+    """The weighted sums of `whitened_scores` within the clusters 0, 1, ..."""
+    sums = np.zeros((clusters.max() + 1, len(errors.root)))
+    np.add.at(sums, clusters, whitened_scores(mixture, panel, errors) * panel.weights[:, None])
+    return sums
+
+
+def cluster_outer(sums: Floats, strata: Integers | None = None) -> tuple[Floats, int]:
+    """The covariance of the total of the clusters' sums, and its degrees of freedom (Binder 1983).
+
+    A stratum's G clusters vary about their own mean, count G / (G - 1) times, and give G - 1 degrees of freedom.
+    """
+    strata = np.zeros(len(sums), np.intp) if strata is None else strata
+    counts = np.bincount(strata)
+    totals = np.zeros((len(counts), sums.shape[1]))
+    np.add.at(totals, strata, sums)
+    centred = sums - (totals / counts[:, None])[strata]
+    return centred.T * (counts / (counts - 1))[strata] @ centred, len(sums) - len(counts)
 
 
 def sandwich(observed: Errors, outer: Floats, kind: str, df: float = np.inf, strata: Sequence[Stratum] = ()) -> Errors:

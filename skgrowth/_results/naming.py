@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skgrowth._model.model import Model
 from skgrowth._model.specification import Specification
 from skgrowth._utils.options import is_list
 from skgrowth._utils.wording import counted, quoted
@@ -39,6 +40,14 @@ def class_index(specification: Specification, naming: Mapping[str, Naming], outc
     parts = [given.get(key) or list(map(str, range(count))) for key, count in sets.items()]
     names = [" / ".join(each) for each in product(*parts)]
     return pd.CategoricalIndex(names, categories=names, name="class")
+
+
+def wave_names(model: Model) -> pd.Index:
+    """What tables call the waves: their columns, after the name of the part where a TwoPart reads each twice."""
+    names = list(model.roles.outcome)
+    for process in model.repeated if model.roles.two_part else ():
+        names[process.waves] = [f"{process.name}.{label}" for label in process.labels]
+    return pd.Index(names, name="wave")
 
 
 def class_title(label: Any) -> str:

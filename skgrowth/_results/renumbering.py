@@ -51,11 +51,11 @@ def renumbered(fit: FitResults, order: Integers) -> FitResults:
     if (order == np.arange(len(order))).all():
         return fit
     change, solution, curvature = Renumbering(fit.parameterization, order), fit.solution, fit.curvature
-    mixture = FittedMixture(change.parameterization(), fit.mixture.internal[order])
+    mixture = FittedMixture(change.parameterization(), fit.mixture.internal[order]).oriented()
+    signs = np.where((mixture.internal != fit.mixture.internal[order]).any(axis=0), -1.0, 1.0)
     if curvature:
-        curvature = replace(
-            curvature, observed=curvature.observed.renumbered(order), robust=curvature.robust.renumbered(order)
-        )
+        observed, robust = (each.renumbered(order, signs) for each in (curvature.observed, curvature.robust))
+        curvature = replace(curvature, observed=observed, robust=robust)
     new_number = np.argsort(order)
     solution = replace(
         solution,

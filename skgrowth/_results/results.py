@@ -207,7 +207,8 @@ class FitResults:
         roles, rng = self.model.roles, np.random.default_rng(self.seed(random_state))
         if X is None:
             if roles.given or roles.endpoint_covariates:
-                raise ValueError("This model has covariates or individual times, so pass X= to supply them.")
+                given = "clusters" if roles.cluster else "covariates or individual times"
+                raise ValueError(f"This model has {given}, so pass X= to supply them.")
             frame = pd.DataFrame(np.nan, range(n_samples or 1), roles.used if roles.named else roles.labels)
         else:
             frame = self.read(X)[0]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import betaincinv, softmax
+from scipy.special import betaincinv, logsumexp, softmax
 from scipy.stats import qmc
 from sklearn.utils import gen_batches
 
@@ -17,7 +17,7 @@ from skgrowth._data.values import Covariate, MissingCovariateError
 from skgrowth._model.model import Model
 from skgrowth._results.new_data import as_model_frame
 from skgrowth._results.results import FitResults
-from skgrowth._utils.typing import Booleans, Floats, Table
+from skgrowth._utils.typing import Booleans, Floats, Integers, Table
 
 DRAWS = 64
 BATCH = 1000  # subjects whose draws are held at once
@@ -67,39 +67,82 @@ class _Unknown(NamedTuple):
         return np.where(flat.counts > 0, as_cells(items, flat.counts), values)
 
 
+class Completed(NamedTuple):
+    """Some rows of new data. A subject who lacks a covariate comes `DRAWS` times running, with a value in each."""
+
+    rows: Integers
+    panel: Panel
+    log_likelihoods: Floats | None = None  # (rows, copies); None if nobody lacks anything
+
+    @property
+    def chances(self) -> Floats:
+        """(rows, copies), given the subjects' data."""
+        return np.ones((len(self.rows), 1)) if self.log_likelihoods is None else softmax(self.log_likelihoods, axis=1)
+
+    def mean(self, values: Floats) -> Floats:
+        """(rows, ...) from the panel's (subjects, ...)."""
+        if self.log_likelihoods is None:
+            return values
+        return np.einsum("nd,nd...->n...", self.chances, values.reshape(len(self.rows), DRAWS, *values.shape[1:]))
+
+
 def predicted(fit: FitResults, X: Table, function: Callable[[Panel], Floats]) -> Floats:
     """A function of subjects' histories, with a row for each.
 
     Where a covariate is missing, that is its mean over the training subjects' values, each weighted by how likely it
     makes this subject's trajectory.
     """
+    return _in_order([(part.rows, part.mean(function(part.panel))) for part in completed(fit, X, joint=False)])
+
+
+def scored(fit: FitResults, X: Table) -> tuple[Floats, Booleans]:
+    """Each subject's log-likelihood, of which a gap is integrated out; and whether they have any data."""
+    values, has_data = [], []
+    for rows, panel, of_copies in completed(fit, X, joint=True):
+        own = fit.mixture.evaluate(panel)[0] if of_copies is None else logsumexp(of_copies, axis=1) - np.log(DRAWS)
+        values.append((rows, own))
+        has_data.append((rows, panel.has_data if of_copies is None else panel.has_data[::DRAWS]))
+    return _in_order(values), _in_order(has_data)
+
+
+def _in_order(parts: list[tuple[Integers, np.ndarray]]) -> np.ndarray:
+    rows, values = zip(*parts, strict=True)
+    return values[0] if len(values) == 1 else np.concatenate(values)[np.concatenate(rows).argsort()]
+
+
+def completed(fit: FitResults, X: Table, *, joint: bool) -> Iterator[Completed]:
+    """All the rows of X, in parts. Unless `joint`, they are histories."""
+    read, roles = fit.read if joint else fit.history, fit.model.roles
     try:
-        return function(fit.history(X)[1])
-    except MissingCovariateError:
-        frame = as_model_frame(fit.model.roles, fit.settings, X)
-        frame = without_codes(frame, fit.declared_codes(frame, list(frame.columns)))
-    named = fit.model.roles.named
+        panel = read(X)[1]
+    except MissingCovariateError as gap:
+        refusal = gap
+    else:
+        yield Completed(np.arange(len(panel)), panel)
+        return
+    frame = as_model_frame(roles, fit.settings, X)
+    frame = without_codes(frame, fit.declared_codes(frame, list(frame.columns)))
     unknowns = [each for each in _unknowns(fit.model) if each.label in frame]
     incomplete = np.any([each.rows_with_gaps(frame[each.label]) for each in unknowns], axis=0)
+    if not incomplete.any():
+        raise refusal
+    if roles.cluster in frame and frame[roles.cluster][incomplete].notna().any():
+        raise ValueError(f"{refusal} With nested=, a gap bears on a whole cluster, so it cannot be averaged over here.")
     # Each column gets every one of the evenly spaced chances, and every subject the same combinations.
     ranks = qmc.Sobol(len(unknowns), seed=0).random(DRAWS).argsort(axis=0).argsort(axis=0)
     draws = [each.quantiles((own + 0.5) / DRAWS) for each, own in zip(unknowns, ranks.T, strict=True)]
 
-    def averaged(part: pd.DataFrame) -> Floats:
-        copies = part.iloc[np.arange(len(part)).repeat(DRAWS)]
+    lacking = np.flatnonzero(incomplete)
+    for rows in (lacking[batch] for batch in gen_batches(len(lacking), BATCH)):
+        copies = frame.iloc[rows.repeat(DRAWS)]
         filled = {
-            each.label: each.filled(copies[each.label], np.tile(own, len(part)))
+            each.label: each.filled(copies[each.label], np.tile(own, len(rows)))
             for each, own in zip(unknowns, draws, strict=True)
         }
-        panel = fit.history(for_validation(copies.assign(**filled).infer_objects(), named))[1]
-        weights = softmax(fit.mixture.evaluate(panel)[0].reshape(-1, DRAWS), axis=1)
-        values = function(panel)
-        return np.einsum("nd,nd...->n...", weights, values.reshape(len(part), DRAWS, *values.shape[1:]))
-
-    lacking = frame[incomplete]
-    parts = [averaged(lacking.iloc[rows]) for rows in gen_batches(len(lacking), BATCH)]
-    parts += [] if incomplete.all() else [function(fit.history(for_validation(frame[~incomplete], named))[1])]
-    return np.concatenate(parts)[np.argsort(~incomplete, kind="stable").argsort()]
+        panel = read(for_validation(copies.assign(**filled).infer_objects(), roles.named))[1]
+        yield Completed(rows, panel, fit.mixture.evaluate(panel)[0].reshape(-1, DRAWS))
+    if not incomplete.all():
+        yield Completed(np.flatnonzero(~incomplete), read(for_validation(frame[~incomplete], roles.named))[1])
 
 
 def _unknowns(model: Model) -> Iterator[_Unknown]:

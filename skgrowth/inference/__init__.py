@@ -9,6 +9,7 @@ from skgrowth.inference._bayes.checks import posterior_predictive_check
 from skgrowth.inference._bayes.sampling import sample_posterior
 from skgrowth.inference._bayes.summaries import posterior_classes, posterior_curves, posterior_forecast
 from skgrowth.inference._classes import class_shares, classification_table, describe_classes, joint_classes
+from skgrowth.inference._clusters import cluster_effects, intraclass_correlations
 from skgrowth.inference._comparison import ThreeStep
 from skgrowth.inference._contrasts import contrast, wald_test
 from skgrowth.inference._curves import class_curves, forecast, level_probabilities, link_function
@@ -46,6 +47,7 @@ __all__ = [
     "class_curves",
     "class_shares",
     "classification_table",
+    "cluster_effects",
     "cluster_errors",
     "conditional_effects",
     "contrast",
@@ -59,6 +61,7 @@ __all__ = [
     "forecast",
     "hazard_ratios",
     "impute",
+    "intraclass_correlations",
     "invariance_tests",
     "joint_classes",
     "least_squares_fit",

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
+from skgrowth._data.frames import as_frame
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import PROBABILITY, Errors
-from skgrowth._results.results import Fitted, results_of, time_grid
+from skgrowth._results.results import FitResults, Fitted, results_of, time_grid
+from skgrowth._results.unknown_covariates import Completed, completed
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth.families._base import Latent
 from skgrowth.families._latent import Link
@@ -83,7 +85,8 @@ def forecast(
     The predictive distribution is a mixture over the classes, so its interval covers the uncertainty about the class,
     the subject's own curve and the residual, as well as the error in the estimated curves. For families other than the
     Gaussian, the subject's random effects are taken as normal, with their posterior mean and variance. The interval of
-    a discrete outcome includes its ends, and covers at least its level.
+    a discrete outcome includes its ends, and covers at least its level. A subject's missing covariate is averaged
+    over, which widens their interval.
 
     Parameters
     ----------
@@ -114,41 +117,74 @@ def forecast(
     """
     fit = results_of(model, X)
     check_scalar(alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
-    frame, panel = fit.history(X)
-    process = fit.model.process(outcome)
     grid = None if times is None else fit.asked_times(times, outcome)
+    parts = [_forecast_rows(fit, part, grid, outcome, errors, alpha) for part in completed(fit, X, joint=False)]
+    parts = [part for part in parts if part is not None]
+    if not parts:
+        raise ValueError("X has no unobserved wave whose time and time-varying covariates are known. Pass times=.")
+    table = pd.concat(parts).sort_values("row", kind="stable")
+    index = [as_frame(X)[0].index.to_flat_index()[table.pop("row").to_numpy()], table.pop("time")]
+    return table.set_axis(pd.MultiIndex.from_arrays(index, names=["subject", "time"]))
+
+
+def _forecast_rows(
+    fit: FitResults,
+    part: Completed,
+    grid: Floats | None,
+    outcome: str | None,
+    errors: str | Errors | None,
+    alpha: float,
+) -> pd.DataFrame | None:
+    """The columns of `forecast`, with the ``row`` of X and the ``time``; None if there is nothing to predict."""
+    process, n_copies = fit.model.process(outcome), len(part.panel) // len(part.rows)
     family = process.distribution
-    posteriors, latent = _forecasts(fit.mixture, panel, grid, outcome)
+
+    posteriors, latent = _over_copies(part, *_forecasts(fit.mixture, part.panel, grid, outcome))
     variance = latent.variance
     if errors is not None:
         distribution = fit.errors(errors)
 
         def moments(internal: Floats) -> Floats:
-            at = _forecasts(FittedMixture(fit.parameterization, internal), panel, grid, outcome)[1]
+            mixture = FittedMixture(fit.parameterization, internal)
+            at = _over_copies(part, *_forecasts(mixture, part.panel, grid, outcome))[1]
             return np.array([at.mean, np.sqrt(at.variance)])
 
         variance = variance + sum(slope[0] ** 2 for slope in distribution.slopes(moments))
         adrift = distribution.adrift(moments, np.array([variance, variance])).any(axis=0)
-        adrift &= posteriors[:, :, None] > alpha / 10  # a less probable class hardly moves the interval
+        adrift &= posteriors[:, :, None] > alpha / 10 / n_copies  # a less probable class hardly moves the interval
         # A rate or probability that has run off to zero stays there, whatever its coefficients.
         settled = family.moments(latent)[1] < 1e-5 * process.spread**2
         variance = np.where(settled, latent.variance, variance)
         variance = np.where((adrift & ~settled).any(axis=1, keepdims=True), np.nan, variance)
-    wanted = np.isfinite(latent.mean[:, 0]) & (~panel.observed[:, process.waves] if grid is None else True)
+    wanted = np.isfinite(latent.mean[:, 0])
+    if grid is None:
+        wanted &= ~part.panel.observed[::n_copies, process.waves]
     if not wanted.any():
-        raise ValueError("X has no unobserved wave whose time and time-varying covariates are known. Pass times=.")
+        return None
     subject, column = np.nonzero(wanted)
     weights, known = posteriors[subject], _picked(latent, subject, column)
     uncertain, at = known._replace(variance=variance[subject, :, column]), known.times[:, 0]
-    likeliest = (weights @ fit.parameterization.margin(outcome)).argmax(axis=1)
+    likeliest = (weights @ np.tile(fit.parameterization.margin(outcome), (n_copies, 1))).argmax(axis=1)
     columns = {
         "estimate": (weights * family.moments(known)[0]).sum(axis=1),
         "lower": mixture_quantile(alpha / 2, family, weights, uncertain),
         "upper": mixture_quantile(1 - alpha / 2, family, weights, uncertain),
         "extrapolated": _outside(at, fit.solution.follow_up[process.name][likeliest]),
     }
-    index = [frame.index.to_flat_index()[subject], at]
-    return pd.DataFrame(columns, index=pd.MultiIndex.from_arrays(index, names=["subject", "time"]))
+    return pd.DataFrame({"row": part.rows[subject], "time": at, **columns})
+
+
+def _over_copies(part: Completed, posteriors: Floats, latent: Latent) -> tuple[Floats, Latent]:
+    """Each class at each value of a subject's missing covariates counts as a class of its own."""
+    if part.log_likelihoods is None:
+        return posteriors, latent
+
+    def by_row(values: Floats) -> Floats:
+        rest = values.shape[2:]
+        return np.broadcast_to(values, (*posteriors.shape, *rest)).reshape(len(part.rows), joint.shape[1], *rest)
+
+    joint = (posteriors * part.chances.reshape(-1, 1)).reshape(len(part.rows), -1)
+    return joint, Latent(*map(by_row, latent))
 
 
 def _forecasts(

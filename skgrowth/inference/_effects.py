@@ -1,6 +1,7 @@
 """Effect sizes: odds ratios, standardised change and estimates, and explained variance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -15,8 +16,9 @@ from skgrowth._model.design_matrix import predictable
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_waves
+from skgrowth._model.unknowns import at_nodes, prior_copies
 from skgrowth._optimize.curvature import Errors
-from skgrowth._results.naming import class_number
+from skgrowth._results.naming import class_number, wave_names
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._moderation import growth_covariate, is_binary
@@ -26,6 +28,8 @@ def odds_ratios(
     model: Fitted, *, reference: int | str | None = None, errors: str | Errors = "robust", alpha: float = 0.05
 ) -> pd.DataFrame:
     """The odds of each class against a reference class, per unit of each membership covariate.
+
+    If the odds differ between the clusters of ``nested``, the ratios are those within a cluster.
 
     Parameters
     ----------
@@ -57,6 +61,7 @@ def odds_ratios(
 
     def log_odds(internal: Floats) -> Floats:
         slopes = internal[:, fit.model.layout.logits][:, 1:] / fit.model.scaling.membership.scale
+        slopes = slopes[:, : len(terms)]  # a cluster's effect comes after the covariates
         return (slopes[others] - slopes[reference]).T.ravel()
 
     index = pd.MultiIndex.from_product([terms, fit.classes()[others]], names=["covariate", "class"])
@@ -192,9 +197,11 @@ def explained_variance(model: Fitted, X: Table) -> pd.DataFrame:
     total = between + (shares * within).sum(axis=0)
     columns = {f"class_{k}": row for k, row in zip(fit.classes(), (1 - noise / within).round(12), strict=True)}
     columns |= {"between_classes": between / total, "total": 1 - (shares * noise).sum(axis=0) / total}
-    table = pd.DataFrame(columns, index=pd.Index(mixture.model.roles.outcome, name="wave"))
-    with_residual = [label for each in fit.model.processes if not each.free for label in each.labels[each.lagged :]]
-    return table.loc[with_residual]
+    table = pd.DataFrame(columns, index=wave_names(fit.model))
+    by_series = [
+        range(each.waves.start + each.lagged, each.waves.stop) for each in fit.model.processes if not each.free
+    ]
+    return table.iloc[[wave for waves in by_series for wave in waves]]
 
 
 def standardised_estimates(
@@ -227,7 +234,7 @@ def standardised_estimates(
     """
     fit = results_of(model, X)
     mixture, panel = fit.mixture, fit.subjects(X)[1]
-    panel = panel.take(panel.informative())
+    panel = _without_gaps(fit.model, panel.take(panel.informative()))
     cells = []
     for k, rows in product(range(fit.n_classes), panel.rows_by_group()):
         own = panel.take(rows)
@@ -251,6 +258,25 @@ def standardised_estimates(
     return table.set_axis(pd.Index(names, name="name"))
 
 
+def _without_gaps(model: Model, panel: Panel) -> Panel:
+    """A subject who lacks a covariate comes once for each value that it may have had, weighted by its chance."""
+    if not model.lacks_covariates(panel):
+        return panel
+    pieces = prior_copies(model, panel)
+    return Panel.join([replace(each.panel, weights=each.panel.weights * np.exp(each.log_chances)) for each in pieces])
+
+
+def _wave_variances(mixture: FittedMixture, cell: int, panel: Panel, inputs: Inputs, weights: Floats) -> Floats:
+    """The standardised waves', in one cell: over the subjects, and over any shapes of their own."""
+    model, known = mixture.model, np.where(predictable(mixture.model, panel), 0.0, np.nan)
+    by_shape = at_nodes(model, mixture.internal) if model.own_shapes else [(1.0, mixture.internal)]
+    each = [(chance, at_waves(model, model.layout.cells(at)[[cell]], inputs)) for chance, at in by_shape]
+    mean = sum(chance * parts.mean() for chance, parts in each)
+    variance = sum(chance * (parts.variance() + (parts.mean() - mean) ** 2) for chance, parts in each)
+    within = weights @ np.nan_to_num(variance + known) / (weights @ np.isfinite(known))
+    return within + _variance(mean + known, weights)
+
+
 def _variance(values: Floats, weights: Floats) -> Floats:
     """Of the (subjects or 1, ...) values that are known."""
     values = np.broadcast_to(values, (len(weights), *values.shape[1:]))
@@ -264,10 +290,9 @@ def _cell(
 ) -> Iterator[tuple[str, float]]:
     """The names and standardised estimates of one class in one group, whose subjects have these weights."""
     model = mixture.model
-    internal, known = model.layout.cells(mixture.internal)[[cell]], np.where(predictable(model, panel), 0.0, np.nan)
+    internal = model.layout.cells(mixture.internal)[[cell]]
     parts = at_waves(model, internal, inputs)
-    within = weights @ np.nan_to_num(parts.variance() + known) / (weights @ np.isfinite(known))
-    wave_sd = model.scaling.units * np.sqrt(within + _variance(parts.mean() + known, weights))
+    wave_sd = model.scaling.units * np.sqrt(_wave_variances(mixture, cell, panel, inputs, weights))
     reach = (model.factors.inverse_loadings @ transfer(model, internal)[0])[:, : model.layout.n_random]
     between = _variance(mixture.as_factors(internal, parts.coefficients), weights)
     factor_sd = np.sqrt((reach @ parts.psi[0] * reach).sum(axis=1) + between)

@@ -11,30 +11,37 @@ from sklearn.utils import check_scalar
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.class_path import SearchSettings
-from skgrowth._optimize.curvature import Curvature, Errors, sandwich, whitened_scores
+from skgrowth._optimize.curvature import CLUSTERED, Curvature, Errors, cluster_outer, cluster_scores, sandwich
 from skgrowth._optimize.refit import refit
+from skgrowth._results.clusters import cluster_codes, resampled, times_drawn
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._results.training_data import subject_weight
 from skgrowth._utils.typing import Booleans, Floats, Integers, Table
-from skgrowth._utils.wording import counted, warn
+from skgrowth._utils.wording import counted, quoted, warn
 from skgrowth._utils.workers import run
 from skgrowth.exceptions import SolutionWarning
 from skgrowth.inference._variables import only, variables
 
 
-def cluster_errors(model: Fitted, X: Table, groups: Any) -> Errors:
-    """Cluster-robust errors, for subjects nested in therapists, schools or sites.
+def cluster_errors(model: Fitted, X: Table, groups: Any = None, *, strata: Any = None) -> Errors:
+    """Cluster-robust errors, for subjects in therapists, schools or sites, or in a survey's units and strata.
 
     The sandwich sums scores within each of the G clusters and is multiplied by G / (G - 1). Intervals and tests use
-    G - 1 degrees of freedom.
+    G - 1 degrees of freedom. With strata that holds within each of them, about its own mean, as for sampling with
+    replacement; the degrees of freedom are then the clusters less the strata.
 
     Parameters
     ----------
     model : fitted estimator or FitResults
     X : DataFrame or array
         The data that it was fitted to.
-    groups : column name, or array of shape (n_subjects,)
+    groups : column name, or array of shape (n_subjects,), optional
+        The clusters, or primary sampling units. Those of a model with ``nested`` are the default, and must lie whole
+        within these. With `strata` alone, each subject is a unit.
+    strata : column name, or array of shape (n_subjects,), optional
+        The units' labels may start afresh in each. A unit counts even if its subjects all have a weight of 0, which is
+        how to analyse a subpopulation.
 
     Returns
     -------
@@ -47,16 +54,27 @@ def cluster_errors(model: Fitted, X: Table, groups: Any) -> Errors:
 
     References
     ----------
+    Binder, D. A. (1983). On the variances of asymptotically normal estimators from complex surveys. International
+    Statistical Review, 51, 279-292.
+
     Cameron, A. C. and Miller, D. L. (2015). A practitioner's guide to cluster-robust inference. Journal of Human
     Resources, 50.
     """
     fit = results_of(model, X)
     observed = curvature_of(fit).observed
-    panel, clusters = _clustered(fit, X, groups)
-    count = int(clusters.max()) + 1
-    sums = np.zeros((count, len(observed.root)))
-    np.add.at(sums, clusters, whitened_scores(fit.mixture, panel, observed) * panel.weights[:, None])
-    return sandwich(observed, sums.T @ sums * count / (count - 1), "cluster-robust", count - 1)
+    if groups is None and strata is None and not fit.model.roles.cluster:
+        raise ValueError("Pass groups=, strata= or both: the model has no clusters of its own.")
+    if strata is None:
+        panel, clusters = _clustered(fit, X, groups)
+        assert clusters is not None
+        outer, df = cluster_outer(cluster_scores(fit.mixture, panel, clusters, observed))
+        return sandwich(observed, outer, CLUSTERED, df)
+    panel = fit.subjects(X, training=True)[1]
+    rows = panel.informative()
+    units, stratum_of = _survey_units(fit, panel, X, groups, strata)
+    sums = cluster_scores(fit.mixture, panel.take(rows), units[rows], observed)
+    outer, df = cluster_outer(np.pad(sums, ((0, len(stratum_of) - len(sums)), (0, 0))), stratum_of)
+    return sandwich(observed, outer, f"stratified {CLUSTERED}", df)
 
 
 def bootstrap_errors(
@@ -80,7 +98,7 @@ def bootstrap_errors(
         The data that it was fitted to.
     n_bootstrap : int, default=500
     groups : column name, or array of shape (n_subjects,), optional
-        Resample whole clusters.
+        Resample whole clusters. Those of a model with ``nested`` are the default, and must lie whole within these.
     random_state : int, optional
         By default the model's.
     n_jobs : int, optional
@@ -155,35 +173,82 @@ def resample_and_fit(
     clusters: Integers | None,
     search: bool,
 ) -> Floats | None:
-    """The internal parameters on one resample, drawn as new weights; None without a proper solution."""
+    """The internal parameters on one resample; None without a proper solution."""
     rng = np.random.default_rng(seed)
+    clusters = cluster_codes(panel) if clusters is None else clusters
     if clusters is None and weight_type != "sampling":  # each unit of weight is a subject
-        weights = rng.multinomial(round(panel.weights.sum()), panel.weights / panel.weights.sum()).astype(float)
+        counts = rng.multinomial(round(panel.weights.sum()), panel.weights / panel.weights.sum())
+        resample = replace(panel, weights=counts.astype(float))
     else:
-        units = np.arange(len(panel)) if clusters is None else clusters
-        count = int(units.max()) + 1
-        weights = panel.weights * rng.multinomial(count, np.full(count, 1 / count))[units]
+        resample = resampled(panel, times_drawn(np.arange(len(panel)) if clusters is None else clusters, rng))
     unit = subject_weight(panel, weight_type)
-    found = refit(mixture, replace(panel, weights=weights), settings, int(rng.integers(2**31)), unit, search=search)[0]
+    found = refit(mixture, resample, settings, int(rng.integers(2**31)), unit, search=search)[0]
     return None if found is None else found.internal
 
 
-def _clustered(fit: FitResults, X: Table, groups: Any) -> tuple[Panel, Integers]:
+def _clustered(fit: FitResults, X: Table, groups: Any) -> tuple[Panel, Integers | None]:
     """The training subjects that count, and the number of each one's cluster."""
     panel = fit.subjects(X, training=True)[1]
-    return panel.take(panel.informative()), cluster_numbers(X, groups, panel.informative(), "groups")
+    return panel.take(panel.informative()), cluster_numbers(fit, panel, X, groups, "groups")
 
 
-def cluster_numbers(X: Table, groups: Any, rows: Booleans, parameter: str) -> Integers:
-    """Of some rows of X."""
-    column = only(variables(X, groups, parameter), parameter)[rows]
-    if column.hasnans:
-        raise ValueError(
-            f"'{column.name}' is missing for {counted(column.isna().sum(), 'subject')}. Give each a cluster."
-        )
+def cluster_numbers(fit: FitResults, panel: Panel, X: Table, groups: Any, parameter: str) -> Integers | None:
+    """Of the rows of X that count. By default those of the model's own clusters, if it has any."""
+    rows = panel.informative()
+    if groups is None:
+        return cluster_codes(panel.take(rows)) if fit.model.roles.cluster else None
+    column = _labels(X, groups, rows, parameter)[rows]
     clusters, names = pd.factorize(column)
     if len(names) < 2:
         raise ValueError(f"'{column.name}' holds one cluster, and cluster-robust errors need several.")
+    _refuse_split_clusters(fit, panel, clusters, str(column.name))
     if len(names) < 20:
         warn([SolutionWarning(f"With only {len(names)} clusters, the errors are imprecise and tend to be too small.")])
     return clusters
+
+
+def _labels(X: Table, wanted: Any, rows: Booleans, parameter: str) -> pd.Series:
+    """A column that has a value in these rows."""
+    column = only(variables(X, wanted, parameter), parameter)
+    n_gaps = column[rows].isna().sum()
+    if n_gaps:
+        kind = "stratum" if parameter == "strata" else "cluster"
+        raise ValueError(f"'{column.name}' is missing for {counted(n_gaps, 'subject')}. Give each a {kind}.")
+    return column
+
+
+def _refuse_split_clusters(fit: FitResults, panel: Panel, groups: Integers, name: str) -> None:
+    """`groups` are those of the subjects that count."""
+    own = cluster_codes(panel.take(panel.informative())) if fit.model.roles.cluster else None
+    if own is not None and len(np.unique(np.column_stack([own, groups]), axis=0)) > own.max() + 1:
+        raise ValueError(
+            f"'{name}' splits clusters of '{fit.model.roles.cluster}', whose subjects share their effects in this "
+            "model. Use those clusters, which is the default, or larger groups that hold them whole."
+        )
+
+
+def _survey_units(fit: FitResults, panel: Panel, X: Table, groups: Any, strata: Any) -> tuple[Integers, Integers]:
+    """The sampling unit of each row of X, or -1 if it has none; and each unit's stratum."""
+    rows = panel.informative()
+    column = _labels(X, strata, rows, "strata")
+    if groups is not None:
+        within = pd.factorize(_labels(X, groups, rows, "groups"))[0]
+    elif panel.cluster is not None:
+        within = panel.cluster
+    elif fit.weight_type == "frequency":
+        raise ValueError("With frequency weights a row is several subjects, so strata needs groups= for their units.")
+    else:
+        within = np.arange(len(panel))
+    sampled = column.notna().to_numpy() & (within >= 0)
+    stratum, names = pd.factorize(column[sampled])
+    pairs, numbers = np.unique(np.column_stack([stratum, within[sampled]]), axis=0, return_inverse=True)
+    units = np.full(len(panel), -1)
+    units[sampled] = numbers.ravel()
+    _refuse_split_clusters(fit, panel, units[rows], str(column.name) if groups is None else "groups within strata")
+    lonely = names[np.bincount(pairs[:, 0]) < 2]
+    if len(lonely):
+        raise ValueError(
+            f"In '{column.name}', {quoted(lonely)} has only one sampling unit, so nothing shows how its units vary. "
+            "Merge each such stratum with a similar one."
+        )
+    return units, pairs[:, 0]

@@ -14,12 +14,15 @@ from skgrowth._data.cells import one_each
 from skgrowth._data.codes import refuse_codes_in
 from skgrowth._data.columns import select
 from skgrowth._data.frames import for_validation, read_table
+from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of
 from skgrowth._data.values import Covariate
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
 from skgrowth._model.assembly import read_panel, resolve
+from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.refit import refit
+from skgrowth._results.clusters import cluster_codes, resampled, times_drawn
 from skgrowth._results.results import results_of
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Booleans, Floats, Table
@@ -40,7 +43,8 @@ def impute(
     Each round refits the model to a Bayesian bootstrap. Then, for each gap, it proposes values from a regression on the
     other covariates, and picks one by how likely it makes the subject's data. That regression is normal and linear
     for numbers, and a multinomial logit for categories and for numbers that are all 0 or 1. The waves' own gaps are
-    left as they are.
+    left as they are. With ``nested``, a round resamples whole clusters and draws their effects; the regression still
+    takes each covariate to be a subject's own.
 
     Parameters
     ----------
@@ -81,16 +85,39 @@ def impute(
     chain, seed = _Chain(frame, coding, rng), int(rng.integers(2**31))
     with warnings.catch_warnings(action="ignore"):  # the fits of `pool` say whatever is doubtful
         fit = results_of(clone(estimator).set_params(random_state=seed).fit(for_validation(chain.frame, named)))
-    mixture, sets = fit.mixture, []
+    mixture, rough, sets = fit.mixture, replace(fit.search_settings, tol=1e-7), []
     n_rounds = _rounds(chain.gaps, frame, roles)
     for _ in range(BURN_IN + n_imputations):
         for _ in range(n_rounds if chain.columns_with_gaps else 0):
             panel = read_panel(chain.frame, fit.model.roles)
-            resample = replace(panel, weights=rng.exponential(size=len(panel)))
-            mixture = refit(mixture, resample, replace(fit.search_settings, tol=1e-7), seed, search=False)[0] or mixture
-            chain.advance(mixture)
+            mixture = refit(mixture, _resample(panel, rng), rough, seed, search=False)[0] or mixture
+            chain.advance(mixture, _drawn_cluster_effects(mixture, panel, rng))
         sets.append(for_validation(chain.frame, named).copy())
     return sets[BURN_IN:]
+
+
+def _resample(panel: Panel, rng: np.random.Generator) -> Panel:
+    """A Bayesian bootstrap. A cluster can have no weight, so a nested model gets an ordinary one."""
+    clusters = cluster_codes(panel)
+    if clusters is None:
+        return replace(panel, weights=rng.exponential(size=len(panel)))
+    return resampled(panel, times_drawn(clusters, rng))
+
+
+def _drawn_cluster_effects(mixture: FittedMixture, panel: Panel, rng: np.random.Generator) -> Floats | None:
+    """(subjects, effects), from each cluster's posterior over its nodes. Given them, subjects are independent."""
+    if panel.cluster is None:
+        return None
+    found = PackedPanel(mixture.model, panel).effect_posterior(mixture.internal)
+    nodes = pick(np.log(np.maximum(found.chances.T, 1e-300)), rng)
+    return found.nodes[nodes[found.unit], found.unit]
+
+
+def _log_likelihoods(mixture: FittedMixture, panel: Panel, effects: Floats | None) -> Floats:
+    shared = mixture.model.shared
+    if effects is None or shared is None:
+        return mixture.evaluate(panel)[0]
+    return replace(mixture, internal=shared.given(mixture.internal)).evaluate(shared.with_effects(panel, effects))[0]
 
 
 def _rounds(gaps: dict[str, Booleans], frame: pd.DataFrame, roles: Roles) -> int:
@@ -114,13 +141,16 @@ class _Chain:
             self.frame[covariate.name] = column.array[donors]
         self.coded = {each.name: each.code(self.frame[each.name]) for each in coding}
 
-    def advance(self, mixture: FittedMixture) -> None:
+    def advance(self, mixture: FittedMixture, effects: Floats | None) -> None:
+        """`effects` are those of the subjects' clusters, in a nested model."""
         for covariate in self.columns_with_gaps:
             name, gaps = covariate.name, self.gaps[covariate.name]
             candidates, log_weights = self._proposed(covariate)
             count = log_weights.shape[1]
-            copies = self.frame.iloc[np.flatnonzero(gaps).repeat(count)].assign(**{name: candidates})
-            likelihoods = mixture.evaluate(read_panel(copies, mixture.model.roles))[0].reshape(-1, count)
+            rows = np.flatnonzero(gaps).repeat(count)
+            copies = read_panel(self.frame.iloc[rows].assign(**{name: candidates}), mixture.model.roles)
+            own = None if effects is None else effects[rows]
+            likelihoods = _log_likelihoods(mixture, copies, own).reshape(-1, count)
             chosen = count * np.arange(gaps.sum()) + pick(log_weights + likelihoods, self.rng)
             column = self.frame[name].astype(candidates.dtype).array.copy()
             column[gaps] = candidates[chosen]

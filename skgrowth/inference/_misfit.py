@@ -99,7 +99,15 @@ def modification_indices(model: Fitted, X: Table) -> pd.DataFrame:
     mixture, panel = fit.mixture, fit.subjects(X, training=True)[1]
     panel, sampled = panel.take(panel.informative()), fit.weight_type == "sampling"
     if not fit.model.has_moments:
-        raise ValueError("Modification indices are for the Gaussian family alone, with no event or dropout.")
+        raise ValueError(
+            "Modification indices are for the Gaussian family alone, with no event or dropout, no clusters, and no "
+            "shapes of the subjects' own. Free a parameter, and use likelihood_ratio_test."
+        )
+    if fit.model.covariates:
+        raise ValueError(
+            "With missing covariates there are no modification indices. Free a parameter, and use "
+            "likelihood_ratio_test."
+        )
     if fit.model.n_waves > MOST_RANDOM_EFFECTS:
         raise ValueError(f"Modification indices are for {MOST_RANDOM_EFFECTS} waves at most, not {fit.model.n_waves}.")
     directions = _directions(mixture)

@@ -1,30 +1,36 @@
 """Likelihood-ratio tests of nested models with the same number of classes: of one pair, or of invariance."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import permutations, product
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
+from scipy.stats import chi2, f
 from sklearn.base import clone
 
+from skgrowth._data.structures import Indicators
 from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator, model_settings, refuse_lost_weights
 from skgrowth._estimators.training import Training
 from skgrowth._model.components.event import Event
+from skgrowth._model.components.indicators import INDICATOR_INTERCEPTS, LOADINGS, OCCASION_VARIANCES
+from skgrowth._model.components.missing_covariates import COVARIATE_EFFECTS, COVARIATE_VARIANCES
 from skgrowth._model.components.random_effects import FACTOR_COVARIANCES, FACTOR_VARIANCES
 from skgrowth._model.components.serial_processes import SERIAL_RATES
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._results.comparable import require_same_outcomes
 from skgrowth._results.results import Fitted, results_of
+from skgrowth._utils.options import one_of, optional
 from skgrowth._utils.typing import Table
 from skgrowth.basis import Polynomial
 from skgrowth.families import Poisson
 from skgrowth.inference._errors import curvature_of
 
 Cell = tuple[tuple[str, int, int], int]  # a parameter at one wave, if it could differ by wave, in one group and class
+Changes = dict[str, dict[str, Any]]  # each model's name, and the estimator's parameters that make it
 
 
 def likelihood_ratio_test(
@@ -39,6 +45,7 @@ def likelihood_ratio_test(
         binomial one.
     errors : {"robust", "observed"}, default="robust"
         "robust" divides the statistic by Satorra and Bentler's scaling factor for the difference, as for Mplus's MLR.
+        With ``nested``, that factor comes from the G clusters, and the reference is an F on df and df (G - 1).
     assume_nested : bool, default=False
         Models are checked for nesting by their parameters' names, which cannot show it across bases. Set this where you
         know that it holds, as for a straight line within a latent basis or an unstructured model.
@@ -75,6 +82,11 @@ def likelihood_ratio_test(
         raise TypeError("errors must be 'robust' or 'observed'. With other errors, use wald_test.")
     excess = curvature_of(large, errors).excess - curvature_of(small, errors).excess
     require_same_outcomes([small, large])
+    if errors == "robust" and small.model.roles.cluster != large.model.roles.cluster:
+        raise ValueError(
+            "The models' robust errors are not over the same clusters, so they give no scaling factor. To test whether "
+            "the clusters differ at all, pass errors='observed'."
+        )
     if not (small.solution.proper and large.solution.proper):
         raise ValueError("A degenerate fit cannot be tested.")
     df = large.solution.n_parameters - small.solution.n_parameters
@@ -101,9 +113,10 @@ def likelihood_ratio_test(
         )
     unscaled = max(statistic, 0.0)
     statistic = unscaled / scaling
-    p_value = chi2.sf(statistic, df)
+    n_spare = large.errors(errors).df
+    p_value = _upper_tail(statistic, df, n_spare)
     if n_boundary and not irregular:  # Self and Liang (1987)
-        p_value = (p_value + (chi2.sf(statistic, df - 1) if df > 1 else statistic < 1e-6)) / 2
+        p_value = (p_value + (_upper_tail(statistic, df - 1, n_spare) if df > 1 else statistic < 1e-6)) / 2
     return pd.Series(
         {
             "statistic": statistic,
@@ -116,11 +129,17 @@ def likelihood_ratio_test(
     )
 
 
+def _upper_tail(statistic: float, df: int, n_spare: float) -> float:
+    """A scaling factor from `n_spare` + 1 clusters is noisy, which makes the chi-square an F (Thomas and Rao 1987)."""
+    return float(chi2.sf(statistic, df) if np.isinf(n_spare) else f.sf(statistic / df, df, df * n_spare))
+
+
 def _cells(parameterization: Parameterization, n_groups: int) -> dict[Cell, Parameter]:
     """The parameter that fills each cell. A model without groups is the same in each of `n_groups`."""
     own_groups = parameterization.model.layout.n_groups
     cells: dict[Cell, Parameter] = {}
-    for parameter in parameterization.parameters:
+    of_covariates = COVARIATE_EFFECTS, COVARIATE_VARIANCES  # which the likelihood is given
+    for parameter in (each for each in parameterization.parameters if each.kind not in of_covariates):
         for k, group in (divmod(cell, own_groups) for cell in parameter.cells):
             groups = [group] if own_groups > 1 else range(n_groups)
             for each, wave in product(groups, parameter.waves or [-1]):
@@ -186,6 +205,8 @@ def _boundaries_if_nested(small: dict[Cell, Parameter], large: dict[Cell, Parame
 
 # The kinds of parameter name their steps. Any other step comes after these.
 _STEPS = (
+    "equal loadings",
+    "equal intercepts",
     "equal shapes",
     "equal lagged effects",
     "equal residual variances",
@@ -197,19 +218,28 @@ _TEST_COLUMNS = ("statistic", "df", "scaling", "p_value", "unscaled_statistic")
 
 
 def invariance_tests(
-    estimator: TrajectoryMixture, X: Table, *, sample_weight: Any = None, errors: str = "robust"
+    estimator: TrajectoryMixture,
+    X: Table,
+    *,
+    over: Literal["groups", "time"] | None = None,
+    sample_weight: Any = None,
+    errors: str = "robust",
 ) -> pd.DataFrame:
-    """Fit a model with everything free in each group, then tie one kind of parameter after another.
+    """Fit a model with everything free in each group or at each time, then tie one kind of parameter after another.
 
-    The order is shapes, lagged effects, residual variances and correlations, the factors' covariance matrix, effects,
-    hazards, class shares, and last the mean curves. Each model keeps the ties before it, so read down to the first
+    Over groups, the order is any indicators' loadings and intercepts, shapes, lagged effects, residual variances and
+    correlations, the factors' covariance matrix, effects, hazards, class shares, and last the mean curves. Over time,
+    it is the loadings of `Indicators`, their intercepts, and the residual and occasion variances; the first indicator
+    is the anchor, and must itself be invariant. Each model keeps the ties before it, so read down to the first
     rejection.
 
     Parameters
     ----------
-    estimator : estimator with a ``group``
-        It need not be fitted, and its ``group_specific`` is ignored.
+    estimator : estimator with a ``group``, or with Indicators
+        It need not be fitted. What it lets differ between the groups, or of those kinds between waves, is ignored.
     X : DataFrame or array of shape (n_subjects, n_columns)
+    over : {"groups", "time"}, optional
+        By default the groups, if it has any.
     sample_weight : array of shape (n_subjects,), optional
     errors : {"robust", "observed"}, default="robust"
         As for `likelihood_ratio_test`.
@@ -219,7 +249,7 @@ def invariance_tests(
     DataFrame
         A row for each model: ``log_likelihood``, ``n_parameters``, ``aic`` and ``bic``; ``statistic``, ``df``,
         ``scaling``, ``p_value`` and ``unscaled_statistic`` against the row before, or a ``note`` on why not; and
-        ``group_specific``.
+        ``group_specific`` or ``wave_specific``.
 
     See Also
     --------
@@ -230,33 +260,71 @@ def invariance_tests(
     ----------
     Satorra, A. and Bentler, P. M. (2001). A scaled difference chi-square test statistic for moment structure analysis.
     Psychometrika, 66.
+
+    Widaman, K. F., Ferrer, E. and Conger, R. D. (2010). Factorial invariance within longitudinal structural equation
+    models. Child Development Perspectives, 4, 10-18.
     """
     chosen = chosen_estimator(estimator)
     refuse_lost_weights(chosen, sample_weight)
-    settings = {**model_settings(chosen), "group_specific": None}
-    if settings["group"] is None:
-        raise ValueError("Invariance tests compare groups, so the estimator needs group=.")
+    optional(one_of("groups", "time")).check("over", over)
+    settings = model_settings(chosen)
+    has_indicators = isinstance(settings["outcome"], Indicators)
+    over = over or ("time" if has_indicators and settings["group"] is None else "groups")
+    if over == "groups" and settings["group"] is None:
+        raise ValueError("Invariance tests compare groups, so the estimator needs group=. Over time, Indicators do.")
+    if over == "time" and not has_indicators:
+        raise ValueError("Invariance over time is that of several measures, so it needs outcome=Indicators(...).")
+    changes = _over_time(settings) if over == "time" else _over_groups(settings, X, sample_weight)
+    return _test_in_turn(chosen, changes, X, sample_weight, errors)
+
+
+def _over_time(settings: dict[str, Any]) -> Changes:
+    steps = {
+        "equal loadings": [LOADINGS.name],
+        "equal intercepts": [INDICATOR_INTERCEPTS.name],
+        "equal residual variances": ["residual_variances"],
+    }
+    if settings["outcome"].occasion_variance:
+        steps["equal residual variances"].append(OCCASION_VARIANCES.name)
+    own = np.atleast_1d(settings["wave_specific"] or []).tolist()
+    return _tying("wave_specific", steps, own)
+
+
+def _tying(parameter: str, steps: dict[str, list[str]], own: Sequence[str] = ()) -> Changes:
+    """The kinds of every step are free at first. Those of `own` that no step ties stay free."""
+    free = list(dict.fromkeys([*(kind for kinds in steps.values() for kind in kinds), *own]))
+    changes = {"all free": {parameter: free}}
+    for name, kinds in steps.items():
+        free = [kind for kind in free if kind not in kinds]
+        changes[name] = {parameter: free}
+    return changes
+
+
+def _over_groups(settings: dict[str, Any], X: Table, sample_weight: Any) -> Changes:
+    settings = {**settings, "group_specific": None}
     model = Training.read(settings, X, sample_weight, None).model
     assert model.roles.group is not None
     by_step: dict[str, list[str]] = {step: [] for step in _STEPS}
     for kind in dict.fromkeys(p.kind for each in model.components for p in each.templates if p.fixed is None):
         if not (kind.always_differs or kind.never_differs):
             by_step.setdefault(kind.invariance_step or f"equal {kind.name}", []).append(kind.name)
-    steps = {step: kinds for step, kinds in by_step.items() if kinds}
-    free = [kind for kinds in steps.values() for kind in kinds]
-    changes: dict[str, dict[str, Any]] = {"all free": {"group_specific": free}}
-    for name, kinds in steps.items():
-        free = [kind for kind in free if kind not in kinds]
-        changes[name] = {"group_specific": free}
+    changes = _tying("group_specific", {step: kinds for step, kinds in by_step.items() if kinds})
     shares, fixed = f"membership~{model.roles.group.name}", dict(settings["fixed"] or {})
     without = {"fixed": {name: value for name, value in fixed.items() if name != shares} or None}
     ungrouped = Training.read(settings | {"group": None, **without}, X, sample_weight, None).model
     if model.roles.membership != ungrouped.roles.membership and shares not in fixed:
-        changes["equal shares"] = {"group_specific": free, "fixed": fixed | {shares: 0}}
+        changes["equal shares"] = {"group_specific": [], "fixed": fixed | {shares: 0}}
     changes["equal means"] = {"group": None, "group_specific": None, **without}
+    return changes
+
+
+def _test_in_turn(
+    estimator: TrajectoryMixture, changes: Changes, X: Table, sample_weight: Any, errors: str
+) -> pd.DataFrame:
+    (parameter,) = changes["all free"]
     rows, before = [], None
     for each in changes.values():
-        fit = results_of(clone(chosen).set_params(**each).fit(X, sample_weight=sample_weight))
+        fit = results_of(clone(estimator).set_params(**each).fit(X, sample_weight=sample_weight))
         fit.errors(errors)  # a wrong value is an error, and no note
         row: dict[str, Any] = {
             "log_likelihood": fit.solution.log_likelihood,
@@ -265,7 +333,7 @@ def invariance_tests(
             "bic": fit.criterion("bic"),
             **dict.fromkeys(_TEST_COLUMNS, np.nan),
             "note": "",
-            "group_specific": each["group_specific"],
+            parameter: each[parameter],
         }
         try:
             row |= {} if before is None else dict(likelihood_ratio_test(fit, before, errors=errors).drop("n_boundary"))

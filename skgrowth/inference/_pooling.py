@@ -13,12 +13,12 @@ from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
 from skgrowth._optimize.alignment import matched
 from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED, Support, wald_table
 from skgrowth._results.criteria import CRITERIA
+from skgrowth._results.renumbering import renumbered
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.tables import support
 from skgrowth._utils.typing import Table
 from skgrowth._utils.wording import quoted
 from skgrowth._utils.workers import run
-from skgrowth.inference._classes import renumbered
 from skgrowth.inference._comparison import RATIOS, with_ratios
 
 

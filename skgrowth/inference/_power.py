@@ -1,6 +1,7 @@
 """Power and sample size, by simulation."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -58,7 +59,8 @@ def power(
         ``"share[0]"``, ``"share[1]"``, ... instead of ``"membership[0]"``, ... For a fitted model, those to change.
     X : DataFrame or array, optional
         Rows to draw covariates, individual times and gaps from. Without it, all subjects attend all waves, which a
-        stated model counts from ``times``. If the outcome is missing throughout X, there are no gaps.
+        stated model counts from ``times``. If the outcome is missing throughout X, there are no gaps. A model
+        with ``nested`` needs it: whole clusters are drawn, each with new effects, until there are enough subjects.
     dropout : float, default=0.0
         A further chance of leaving for good before each wave after the first.
     alpha : float, default=0.05
@@ -91,6 +93,7 @@ def power(
     hypotheses = [hypotheses] if isinstance(hypotheses, str) else list(hypotheses)
     estimator = chosen_estimator(model)
     truth, template = _truth(estimator, parameters, X)
+    _refuse_few_clusters(template, truth.model.roles.cluster, min(sizes))
     compiled(truth.parameterization, hypotheses)  # refuses a wrong one before any work
     tests = [CLASSES] * (truth.parameterization.n_classes > 1) + hypotheses
     if not tests:
@@ -206,6 +209,30 @@ def _with_values(
     return FittedMixture(parameterization, internal)
 
 
+def _refuse_few_clusters(template: Panel, column: str | None, n_subjects: int) -> None:
+    if template.cluster is None:
+        return
+    if template.cluster.min() < 0:
+        raise ValueError(f"With nested=, the sizes of the clusters come from X, so pass X= with every '{column}'.")
+    largest = np.bincount(template.cluster, template.weights).max()
+    if n_subjects <= 2 * largest:
+        raise ValueError(
+            f"A cluster of '{column}' has up to {largest:.0f} subjects, and a study needs three clusters or more, so "
+            f"n_subjects must be over {2 * largest:.0f}."
+        )
+
+
+def _drawn(template: Panel, n: int, rng: np.random.Generator) -> Panel:
+    """So many subjects, with replacement. A nested model's come in whole clusters, of which the last is cut short."""
+    if template.cluster is None:
+        return template.take(rng.choice(len(template), n, p=template.weights / template.weights.sum())).unweighted()
+    template = template.repeated()
+    members = list(pd.Series(template.cluster).groupby(template.cluster).indices.values())
+    chosen = [members[at] for at in rng.integers(len(members), size=-(-n // min(map(len, members))))]
+    clusters = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+    return replace(template.take(np.concatenate(chosen)[:n]), cluster=clusters[:n])
+
+
 def _one_study(
     truth: FittedMixture,
     template: Panel,
@@ -218,7 +245,7 @@ def _one_study(
 ) -> Floats:
     """Whether the fit was proper, whether the BIC preferred it, and which hypotheses it rejected."""
     rng, parameterization = np.random.default_rng(seed), truth.parameterization
-    panel = template.take(rng.choice(len(template), n, p=template.weights / template.weights.sum())).unweighted()
+    panel = _drawn(template, n, rng)
     # Those who leave do so for all outcomes at once, by the waves' positions.
     position = np.concatenate([np.arange(len(process.labels)) for process in parameterization.model.processes])
     leaves = (rng.uniform(size=(n, position.max() + 1)) < dropout) & (np.arange(position.max() + 1) > 0)

@@ -15,6 +15,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import curvature, wald_statistic
 from skgrowth._optimize.refit import refit
+from skgrowth._results.clusters import cluster_codes
 from skgrowth._results.criteria import relative_entropy
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._results.training_data import digest, subject_weight, weighted
@@ -28,6 +29,8 @@ def split_half(
     model: Fitted, X: Table, *, n_splits: int = 10, random_state: Any = None, n_jobs: int | None = None
 ) -> pd.DataFrame:
     """Fit the model to two random halves of the subjects, and compare the halves' classes.
+
+    With ``nested``, the halves are of whole clusters.
 
     Parameters
     ----------
@@ -57,7 +60,7 @@ def split_half(
     panel = panel if fit.weight_type == "sampling" else panel.repeated()
     seed = fit.seed(random_state)
     rng, unit = np.random.default_rng(seed), subject_weight(panel, fit.weight_type)
-    halves = (half for _ in range(n_splits) for half in np.array_split(rng.permutation(len(panel)), 2))
+    halves = (half for _ in range(n_splits) for half in _halves(panel, rng))
     tasks = ((fit.mixture, panel, half, fit.search_settings, seed, unit) for half in halves)
     refits = list(run(_fit_rows, tasks, n_jobs, [panel]))
     rows = [_compare(*pair, panel, fit.n_classes) for pair in zip(refits[::2], refits[1::2], strict=True)]
@@ -69,6 +72,8 @@ def bootstrap_stability(
     model: Fitted, X: Table, *, n_bootstrap: int = 100, random_state: Any = None, n_jobs: int | None = None
 ) -> pd.DataFrame:
     """Search afresh on resamples of the subjects, and see how often each class comes back.
+
+    With ``nested``, whole clusters are resampled.
 
     Parameters
     ----------
@@ -150,6 +155,8 @@ def replicate(model: Fitted, X: Table, *, sample_weight: Any = None, random_stat
         raise ValueError("Pass sample_weight if, and only if, the model was fitted with weights. They may all be 1.")
     rows = weighted(panel, X, sample_weight, fit.weight_type)
     panel, sampled = rows.merged(), rows.take(rows.informative()) if fit.weight_type == "sampling" else None
+    if panel.cluster is not None and (panel.cluster.min() < 0 or len(np.unique(panel.cluster)) < 3):
+        raise ValueError(f"A refit needs every subject's '{fit.model.roles.cluster}', and three clusters or more.")
     unit = subject_weight(panel, fit.weight_type)
     found = refit(fit.mixture, panel, fit.search_settings, fit.seed(random_state), unit)[0]
     if found is None:
@@ -184,6 +191,14 @@ def _quality(mixture: FittedMixture, panel: Panel) -> tuple[float, float]:
     values, posteriors = mixture.evaluate(panel)
     entropy = relative_entropy(panel.weights @ entr(posteriors).sum(axis=1), panel.weights.sum(), posteriors.shape[1])
     return float(np.average(values, weights=panel.weights)), entropy
+
+
+def _halves(panel: Panel, rng: np.random.Generator) -> list[Integers]:
+    """Of the subjects or, in a nested model, of the clusters."""
+    clusters = cluster_codes(panel)
+    if clusters is None:
+        return np.array_split(rng.permutation(len(panel)), 2)
+    return [np.flatnonzero(np.isin(clusters, half)) for half in np.array_split(rng.permutation(clusters.max() + 1), 2)]
 
 
 def _fit_rows(original: FittedMixture, panel: Panel, rows: Integers, *arguments: Any) -> FittedMixture | None:

@@ -8,8 +8,10 @@ from scipy.stats import chi2, f
 
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.curvature import whitened_scores
+from skgrowth._optimize.curvature import cluster_scores, whitened_scores
 from skgrowth._optimize.outliers import departures
+from skgrowth._results.clusters import cluster_codes, parts_with, total_with
+from skgrowth._results.naming import wave_names
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth.inference._errors import curvature_of
@@ -34,7 +36,8 @@ def residuals(model: Fitted, X: Table) -> pd.DataFrame:
     """
     fit = results_of(model, X)
     frame, panel = fit.subjects(X)
-    return _with_names(residual_table(fit.mixture, panel, frame.index), fit)
+    assigned = fit.mixture.evaluate(panel)[1].argmax(axis=1)
+    return _with_names(residual_table(fit.mixture, panel, assigned, frame.index), fit)
 
 
 def _with_names(table: pd.DataFrame, fit: FitResults) -> pd.DataFrame:
@@ -42,10 +45,10 @@ def _with_names(table: pd.DataFrame, fit: FitResults) -> pd.DataFrame:
     return table.assign(**{"class": fit.classes()[table["class"].to_numpy()].values})
 
 
-def residual_table(mixture: FittedMixture, panel: Panel, subjects: pd.Index) -> pd.DataFrame:
+def residual_table(mixture: FittedMixture, panel: Panel, assigned: Integers, subjects: pd.Index) -> pd.DataFrame:
     """The table of `residuals`, for a panel whose rows are labelled by `subjects`."""
-    parts = [_in_own_class(mixture, part) for part in panel.parts()]
-    assigned, means, variances = map(np.concatenate, zip(*parts, strict=True))
+    parts = [_in_own_class(mixture, *each) for each in parts_with(panel, assigned)]
+    means, variances = map(np.concatenate, zip(*parts, strict=True))
     subject, wave = np.nonzero(panel.observed)
     means, variances = means[subject, wave], variances[subject, wave]
     observed = panel.y[subject, wave]
@@ -57,14 +60,13 @@ def residual_table(mixture: FittedMixture, panel: Panel, subjects: pd.Index) -> 
         "residual": observed - means,
         "standardised": (observed - means) / np.sqrt(variances + 1e-300),
     }
-    index = [subjects.to_flat_index()[subject], np.array(mixture.model.roles.outcome)[wave]]
+    index = [subjects.to_flat_index()[subject], wave_names(mixture.model)[wave]]
     return pd.DataFrame(columns, index=pd.MultiIndex.from_arrays(index, names=["subject", "wave"]))
 
 
-def _in_own_class(mixture: FittedMixture, panel: Panel) -> tuple[np.ndarray, ...]:
-    """Each subject's most probable class, and their means and variances in it."""
-    assigned = mixture.evaluate(panel)[1].argmax(axis=1)
-    return assigned, *(each[np.arange(len(panel)), assigned] for each in mixture.wave_moments(panel))
+def _in_own_class(mixture: FittedMixture, panel: Panel, assigned: Integers) -> list[Floats]:
+    """Each subject's means and variances in the class that they are assigned to."""
+    return [each[np.arange(len(panel)), assigned] for each in mixture.wave_moments(panel)]
 
 
 def residual_summary(model: Fitted, X: Table) -> pd.DataFrame:
@@ -85,18 +87,18 @@ def residual_summary(model: Fitted, X: Table) -> pd.DataFrame:
     fit = results_of(model, X)
     mixture, panel = fit.mixture, fit.subjects(X)[1]
 
-    def sums(part: Panel) -> list[Floats]:
+    def sums(part: Panel, posteriors: Floats) -> list[Floats]:
         (means, variances), y = mixture.wave_moments(part), part.y[:, None]
-        weights = (part.weights[:, None] * mixture.evaluate(part)[1])[:, :, None] * part.observed[:, None]
+        weights = (part.weights[:, None] * posteriors)[:, :, None] * part.observed[:, None]
         standardised = (y - means) / np.sqrt(variances + 1e-300)
         values = np.ones(1), part.times[:, None], y, means, y - means, standardised, standardised**2
         return [(weights * np.nan_to_num(each)).sum(axis=0) for each in values]
 
-    n, *totals = panel.total(sums)
+    n, *totals = total_with(panel, mixture.evaluate(panel)[1], sums)
     names = "time", "observed", "expected", "residual", "standardised_mean", "standardised_sd"
     columns = {"n": n, **dict(zip(names, totals / np.where(n > 0, n, np.nan), strict=True))}
     columns["standardised_sd"] = np.sqrt(np.maximum(columns["standardised_sd"] - columns["standardised_mean"] ** 2, 0))
-    index = pd.MultiIndex.from_product([fit.classes(), mixture.model.roles.outcome], names=["class", "wave"])
+    index = pd.MultiIndex.from_product([fit.classes(), wave_names(fit.model)], names=["class", "wave"])
     return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index=index)
 
 
@@ -110,6 +112,8 @@ def subject_influence(model: Fitted, X: Table) -> pd.DataFrame:
         Mahalanobis distance from that class's curve, and for Gaussian or t outcomes its ``p_value``; and
         ``influence``, Cook's generalised distance s' inv(H) s. That approximates twice the log-likelihood that the full
         data lose when the estimates are computed without the subject; above 1, look at the subject.
+        With ``nested``, the log-likelihood and the distance are those of the subject's own data, whatever their
+        cluster, and the influence is that of their whole cluster.
 
     See Also
     --------
@@ -122,28 +126,37 @@ def subject_influence(model: Fitted, X: Table) -> pd.DataFrame:
     """
     fit = results_of(model, X)
     frame, panel = fit.subjects(X)
-    return _with_names(pd.concat([_influence(fit, part) for part in panel.parts()]).set_axis(frame.index), fit)
+    posteriors = fit.mixture.evaluate(panel)[1]
+    alone = replace(panel, independent=True) if fit.model.roles.cluster else panel
+    table = pd.concat([_distances(fit.mixture, *each) for each in parts_with(alone, posteriors.argmax(axis=1))])
+    return _with_names(table.assign(influence=_influence(fit, panel)).set_axis(frame.index), fit)
 
 
-def _influence(fit: FitResults, panel: Panel) -> pd.DataFrame:
-    """The table of `subject_influence`, for one part of the panel."""
-    mixture, observed = fit.mixture, curvature_of(fit).observed
-    values, posteriors = mixture.evaluate(panel)
-    assigned, rows, normal = posteriors.argmax(axis=1), np.arange(len(panel)), mixture.model.gaussian.all()
+def _influence(fit: FitResults, panel: Panel) -> Floats:
+    observed, clusters = curvature_of(fit).observed, cluster_codes(panel)
+    if clusters is None:
+        parts = [(whitened_scores(fit.mixture, part, observed) ** 2).sum(axis=1) for part in panel.parts()]
+        squares = np.concatenate(parts)
+    else:  # a subject in a cluster has no score of their own
+        squares = (cluster_scores(fit.mixture, panel, clusters, observed) ** 2).sum(axis=1)[clusters]
+    return squares * (panel.weights**2 if fit.weight_type == "sampling" else panel.weights > 0)
+
+
+def _distances(mixture: FittedMixture, panel: Panel, assigned: Integers) -> pd.DataFrame:
+    """The other columns of `subject_influence`, for one part of the panel."""
+    values, rows, normal = mixture.evaluate(panel)[0], np.arange(len(panel)), mixture.model.gaussian.all()
     if normal:  # in a given class, the log-density falls from its peak at the mean by half the squared distance
         placed = replace(panel.history(), known=assigned)
         at_mean = np.where(panel.observed, mixture.wave_moments(panel)[0][rows, assigned], np.nan)
         distance = 2 * (mixture.normal.evaluate(placed.with_grids(y=at_mean))[0] - mixture.normal.evaluate(placed)[0])
     else:
         distance = mixture.distances(panel)[rows, assigned]
-    influence = (whitened_scores(mixture, panel, observed) ** 2).sum(axis=1)
     columns = {
         "class": assigned,
         "n_visits": panel.n_visits,
         "log_likelihood": values,
         "distance": distance,
         "p_value": _chance_of(distance, mixture, panel, assigned) if normal else np.nan,
-        "influence": influence * (panel.weights**2 if fit.weight_type == "sampling" else panel.weights > 0),
     }
     return pd.DataFrame(columns)
 
@@ -178,7 +191,7 @@ def outlying_subjects(model: Fitted, X: Table) -> pd.DataFrame:
     waves = np.nan_to_num(np.abs(residuals), nan=-1).argmax(axis=1)
     columns = {
         "class": assigned[rows],
-        "wave": np.array(fit.model.roles.outcome)[waves],
+        "wave": wave_names(fit.model).to_numpy()[waves],
         "observed": panel.y[rows, waves],
         "standardised": residuals[np.arange(len(rows)), waves],
     }
@@ -191,7 +204,8 @@ def moment_check(model: Fitted, X: Table) -> pd.DataFrame:
     A mixture that does not reproduce the skewness and kurtosis is missing something. Both sides are taken over the
     subjects seen at the wave, so dropout that depends on the outcome also makes them differ. A model of
     dropout or an event weights the classes by their posteriors, since they thin out at different rates. For families
-    other than the Gaussian, the implied skewness and kurtosis come from a seeded simulation.
+    other than the Gaussian, the implied skewness and kurtosis come from a seeded simulation, as do all four
+    moments of a TwoPart's amounts.
 
     Returns
     -------
@@ -207,21 +221,25 @@ def moment_check(model: Fitted, X: Table) -> pd.DataFrame:
     mixture, panel = fit.mixture, fit.subjects(X)[1]
     centres = np.nan_to_num(panel.wave_means(panel.observations.y))
 
-    def sums(part: Panel) -> list[Floats]:
+    def sums(part: Panel, own: Floats) -> list[Floats]:
         seen, (means, variances) = (part.weights[:, None] * part.observed)[:, None], mixture.wave_moments(part)
-        implied = _power_sums(seen * _chances(mixture, part)[:, :, None], means - centres, variances)
+        implied = _power_sums(seen * own[:, :, None], means - centres, variances)
         return [_power_sums(seen, part.y[:, None] - centres), implied]
 
-    observed, implied = panel.total(sums)
+    chances = _chances(mixture, panel)
+    observed, implied = total_with(panel, chances, sums)
     sides = {"observed": _moments(observed, centres), "implied": _moments(implied, centres)}
-    normal = fit.model.gaussian & (not fit.model.scale)
-    if not normal.all():
-        y = _simulated(mixture, panel)[:, None]
+    normal = fit.model.gaussian & (not fit.model.scale) & (not fit.model.own_shapes)
+    by_simulation = np.array([np.zeros_like(normal)] * 2 + [~normal] * 2)  # (moments, waves)
+    if fit.model.roles.two_part:  # who has an amount depends on their class and their effects
+        by_simulation[:, fit.model.repeated[1].waves] = True
+    if by_simulation.any():
+        y = _simulated(mixture, panel, chances)[:, None]
         simulated = _moments(_power_sums(np.isfinite(y).astype(float), y - centres), centres)
-        sides["implied"][2:] = np.where(normal, sides["implied"], simulated)[2:]
+        sides["implied"] = list(np.where(by_simulation, simulated, sides["implied"]))
     names = ("mean", "sd", "skewness", "kurtosis")
     columns = {f"{side}_{name}": values[at] for at, name in enumerate(names) for side, values in sides.items()}
-    return pd.DataFrame(columns, index=pd.Index(mixture.model.roles.outcome, name="wave"))
+    return pd.DataFrame(columns, index=wave_names(fit.model))
 
 
 def _chances(mixture: FittedMixture, panel: Panel) -> Floats:
@@ -229,11 +247,14 @@ def _chances(mixture: FittedMixture, panel: Panel) -> Floats:
     return mixture.evaluate(panel)[1] if mixture.model.other_outcomes else mixture.subject_priors(panel)
 
 
-def _simulated(mixture: FittedMixture, panel: Panel) -> Floats:
-    """(draws, waves) outcomes from the model, for subjects drawn from the panel."""
+def _simulated(mixture: FittedMixture, panel: Panel, chances: Floats) -> Floats:
+    """(draws, waves) outcomes from the model, for subjects drawn from the panel. Each is of a new cluster."""
     rng, shares = np.random.default_rng(0), panel.weights * panel.informative()
-    rows = panel.take(rng.choice(len(panel), SIMULATED_CELLS // panel.y.shape[1], p=shares / shares.sum()))
-    y = mixture.simulate(rows.history(), rng, _chances(mixture, rows))[0].y
+    rows = rng.choice(len(panel), SIMULATED_CELLS // panel.y.shape[1], p=shares / shares.sum())
+    drawn = panel.take(rows).history()
+    if panel.cluster is not None:
+        drawn = replace(drawn, cluster=np.arange(len(drawn)))
+    y = mixture.simulate(drawn, rng, chances[rows])[0].y
     return np.hstack([process.distribution.reported(y[:, process.waves]) for process in mixture.model.processes])
 
 

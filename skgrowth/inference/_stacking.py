@@ -112,11 +112,9 @@ class Sample:
         require_weight_type(fit.weight_type, "A test of the classes")
         if fit.n_classes == 1:
             raise ValueError("This analysis compares classes, and this model has one.")
-        frame, panel = fit.subjects(X)
+        panel = fit.subjects(X)[1]
         counted, is_training = panel.informative(), digest(panel) == fit.training.digest
-        if clusters is None and fit.model.roles.cluster:
-            clusters = frame[fit.model.roles.cluster].to_numpy()
-        numbers = None if clusters is None else cluster_numbers(X, clusters, counted, "clusters")
+        numbers = cluster_numbers(fit, panel, X, clusters, "clusters")
         panel = panel if counted.all() else panel.take(counted)
         # Given the class, an assignment must not depend on other variables, so the membership covariates get no say.
         priors = np.maximum(fit.mixture.subject_priors(panel), 1e-300)

@@ -193,7 +193,7 @@ class ClassEnumerator(Selector):
         sample_weight : array of shape (n_subjects,), optional
             The estimator's ``weight_type`` must say what kind.
         groups : array of shape (n_subjects,), optional
-            Subjects of one group stay in one cross-validation fold.
+            Subjects of one group stay in one cross-validation fold. By default the clusters of a model with ``nested``.
 
         Returns
         -------

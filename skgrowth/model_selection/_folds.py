@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from skgrowth._data.cells import holds_lists
 from skgrowth._data.frames import as_pandas, for_validation
@@ -24,6 +25,7 @@ from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.alignment import matching
 from skgrowth._optimize.class_path import ClassPath, SearchSettings
+from skgrowth._results.clusters import cluster_codes
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Booleans, Floats, Integers, Table
@@ -33,14 +35,21 @@ from skgrowth._utils.workers import run
 def splits(cv: Any, X: Table, groups: Any, seed: int, panel: Panel | None = None) -> list[tuple[Integers, Integers]]:
     """A number of folds shuffles, since cohort files are often sorted by site, arm or outcome.
 
-    Given X's panel, it shuffles the sorted rows, so that their order in X does not matter.
+    Given X's panel, it shuffles the sorted rows, so that their order in X does not matter. A nested model's
+    clusters are then the default groups, unless a splitter takes none.
     """
     rows = np.arange(len(X))
+    if groups is None and panel is not None and _takes_groups(cv):
+        groups = cluster_codes(panel)
     if isinstance(cv, Integral):
         cv = (KFold if groups is None else GroupKFold)(cv, shuffle=True, random_state=seed)
         if panel is not None and groups is None:
             rows = panel.sorting(panel.weights.argsort())[0]
     return [(rows[train], rows[test]) for train, test in check_cv(cv).split(X, groups=groups)]
+
+
+def _takes_groups(cv: Any) -> bool:
+    return isinstance(cv, Integral) or bool(get_routing_for_object(cv).consumes("split", ["groups"]))
 
 
 def held_out_scores(
@@ -110,7 +119,7 @@ def cross_val_posteriors(
     cv : int, splitter or iterable of splits, default=5
         Must test each subject once. An integer shuffles, seeded by the estimator's ``random_state``.
     groups : array of shape (n_subjects,), optional
-        Subjects of one group stay in one fold.
+        Subjects of one group stay in one fold. By default the clusters of a model with ``nested``.
     sample_weight : array of shape (n_subjects,), optional
     n_jobs : int, optional
 
@@ -126,12 +135,12 @@ def cross_val_posteriors(
     groups, sample_weight = aligned(groups, "groups", X), aligned(sample_weight, "sample_weight", X)
     X, groups, sample_weight = indexable(as_pandas(X), groups, sample_weight)
     step, mixture = estimator.steps[-1] if isinstance(estimator, Pipeline) else (None, estimator)
+    everyone, weight_key = np.arange(len(X)), f"{step}__sample_weight" if step else "sample_weight"
+    whole = _fit(clone(estimator), X, everyone, weight_key, sample_weight)
+    groups = _own_clusters(whole, X) if groups is None and _takes_groups(cv) else groups
     folds = splits(cv, X, groups, draw_seed(mixture.random_state))
-    everyone = np.arange(len(X))
     if not np.array_equal(np.sort(np.concatenate([test for _, test in folds])), everyone):
         raise ValueError("cross_val_posteriors needs a cv that tests each subject exactly once.")
-    weight_key = f"{step}__sample_weight" if step else "sample_weight"
-    whole = _fit(clone(estimator), X, everyone, weight_key, sample_weight)
     reference = np.asarray(whole.predict_proba(X))
     fold_estimator = clone(estimator)
     if step is None and isinstance(chosen_estimator(whole), TrajectoryMixture):
@@ -150,6 +159,14 @@ def cross_val_posteriors(
             raise ValueError("The folds chose different numbers of classes. Pass an estimator with a fixed number.")
         posteriors[test] = found[test][:, matching(reference[train], found[train], weights[train])]
     return posteriors
+
+
+def _own_clusters(fitted: BaseEstimator, X: Table) -> Integers | None:
+    """Those of a nested model, which may end a pipeline."""
+    *steps, last = fitted if isinstance(fitted, Pipeline) else [fitted]
+    if not (hasattr(last, "fit_results_") and last.fit_results_.model.roles.cluster):
+        return None
+    return cluster_codes(last.fit_results_.read(fitted[:-1].transform(X) if steps else X)[1])
 
 
 def _with_declared_levels(fit: FitResults, frame: pd.DataFrame) -> pd.DataFrame:

@@ -4,16 +4,19 @@ A recorded value stands for an interval: 3 for all from 2.5 to 3.5, and a floor 
 bound on ties, and cannot be compared with probabilities. The probabilities of the intervals can, for every family.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from skgrowth._data.panel import Panel
+from skgrowth._model import unknowns
+from skgrowth._model.copies import normalised
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
+from skgrowth._results.clusters import parts_with
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Normal
 from skgrowth.families._latent import Link
@@ -59,6 +62,14 @@ class Scale(NamedTuple):
         )
         return cls(levels, whole and step == 1, edges, floor, ceiling)
 
+    @classmethod
+    def of_logarithms(cls, values: Floats, weights: Floats) -> "Scale":
+        """Their steps are those of the amounts that were recorded."""
+        own, amounts = cls.of(values, weights), cls.of(np.exp(values).round(9), weights)
+        if amounts.edges is None or len(amounts.levels) != len(own.levels):
+            return own
+        return own._replace(edges=np.log(np.maximum(amounts.edges, amounts.levels[0] / 2)))
+
     @property
     def exact(self) -> bool:
         return self.edges is None and self.floor is None and self.ceiling is None
@@ -90,8 +101,12 @@ class Recording:
 
     @classmethod
     def of(cls, model: Model, panel: Panel) -> "Recording":
-        series = [panel.waves(process.waves) for process in model.repeated]
-        return cls(tuple(Scale.of(each.observations.y, each.visit_weights()) for each in series))
+        scales = []
+        for process in model.repeated:
+            own = panel.waves(process.waves)
+            read = Scale.of_logarithms if model.roles.two_part and process.gaussian else Scale.of
+            scales.append(read(own.observations.y, own.visit_weights()))
+        return cls(tuple(scales))
 
     @property
     def exact(self) -> bool:
@@ -107,20 +122,52 @@ class Recording:
         """What turns a fit's log-likelihood into the log-probability of the recorded values."""
         if self.exact:
             return 0.0
-        model, total, start = mixture.model, 0.0, 0
+        model = mixture.model
         # The other families have probabilities already, or a density on a scale with neither bounds nor steps.
         continuous = [each for each in model.repeated if isinstance(each.distribution, Normal | Link)]
         tables = {each.number: _Table.of(mixture, each, self.scales[each.number]) for each in continuous}
         changed = [each for each in continuous if tables[each.number].matters]
         if not changed:
             return 0.0
-        for piece in panel.parts(PIECE // min(model.n_waves, MOST_WAVES) ** 2):
-            own, start = posteriors[start : start + len(piece)], start + len(piece)
-            subjects, classes = np.nonzero(own > RELEVANT)
-            ratios = np.full(own.shape, -np.inf)
-            ratios[subjects, classes] = _log_ratios(mixture, piece, tables, subjects, classes)
-            total += piece.weights @ logsumexp(ratios, axis=1, b=own)
-        return float(total)
+        if unknowns.shares_effects(model, panel):
+            return _shared_gain(mixture, panel, tables)
+        return float(panel.weights @ _gains(mixture, panel, tables, posteriors))
+
+
+def _shared_gain(mixture: FittedMixture, panel: Panel, tables: dict[int, "_Table"]) -> float:
+    """Given the shared effects, subjects' ratios multiply. A unit's is the posterior mean of that product."""
+    assert mixture.model.shared is not None
+    unit, repeats, weights = mixture.model.shared.units(panel)
+    internal, pieces = unknowns.posterior_copies(mixture.model, mixture.internal, panel)
+    given = replace(mixture, internal=internal)
+    found = []
+    for copies in pieces:
+        relevant, own = copies.log_chances > np.log(RELEVANT), np.zeros(len(copies.panel))
+        own[relevant] = _gains(given, copies.panel.take(relevant), tables)
+        found.append([own, copies.log_chances])
+    gains, log_chances = np.concatenate(found, axis=1).reshape(2, len(panel), -1)
+    totals = np.zeros((len(weights), gains.shape[1]))
+    totals[unit] = log_chances
+    np.add.at(totals, unit, repeats[:, None] * gains)
+    return float(weights @ logsumexp(totals, axis=1))
+
+
+def _gains(
+    mixture: FittedMixture, panel: Panel, tables: dict[int, "_Table"], posteriors: Floats | None = None
+) -> Floats:
+    """Of each subject, on posterior average over the classes and any missing covariates."""
+    model, found = mixture.model, []
+    if model.lacks_covariates(panel):
+        for copies in unknowns.posterior_copies(model, mixture.internal, panel)[1]:
+            found.append(normalised(copies.subject, copies.log_chances + _gains(mixture, copies.panel, tables))[1])
+        return np.concatenate(found)
+    posteriors = mixture.evaluate(panel)[1] if posteriors is None else posteriors
+    for piece, own in parts_with(panel, posteriors, PIECE // min(model.n_waves, MOST_WAVES) ** 2):
+        subjects, classes = np.nonzero(own > RELEVANT)
+        ratios = np.full(own.shape, -np.inf)
+        ratios[subjects, classes] = _log_ratios(mixture, piece, tables, subjects, classes)
+        found.append(logsumexp(ratios, axis=1, b=own))
+    return np.concatenate(found)
 
 
 class _Table(NamedTuple):
@@ -138,6 +185,8 @@ class _Table(NamedTuple):
         intervals = scale.intervals(half_width, bounds)
         narrow = np.ptp(intervals, axis=2) < 3 * half_width
         log_widths = np.log(2 * half_width) * (narrow[0] * 1.0 - narrow[1])
+        if mixture.model.roles.two_part:  # a density of the amounts has the Jacobian of their logarithms
+            log_widths += scale.levels * ~narrow[1]
         matters, finite = bool((intervals[0] != intervals[1]).any()), np.isfinite(intervals)
         if isinstance(distribution, Link):
             auxiliaries = mixture.internal[0, mixture.model.layout.slots("family", process)]

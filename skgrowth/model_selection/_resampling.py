@@ -2,13 +2,14 @@
 
 import warnings
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import Bunch, check_scalar
 
+from skgrowth._results.clusters import cluster_codes, copied_rows, times_drawn
 from skgrowth._results.results import results_of
 from skgrowth._utils.options import FRACTION
 from skgrowth._utils.typing import Floats, Integers, Table
@@ -16,6 +17,13 @@ from skgrowth._utils.workers import run
 from skgrowth.model_selection._enumerator import ClassEnumerator
 from skgrowth.model_selection._selector import Selector
 from skgrowth.model_selection._stability import crossed
+
+
+class _Resample(NamedTuple):
+    rows: Integers
+    weights: Floats
+    columns: dict[str, Integers]  # that change: a cluster that is drawn again gets a new label
+    groups: Integers | None  # the original clusters, whose copies stay in one fold
 
 
 def bootstrap_selection(
@@ -30,7 +38,8 @@ def bootstrap_selection(
     """Repeat a whole selection on resamples of the subjects, for intervals that include the choice.
 
     A resample's classes each count towards the chosen class that most of their subjects are in. A chosen class that a
-    resample splits thus keeps its share, and one that it merges into another has a share of 0.
+    resample splits thus keeps its share, and one that it merges into another has a share of 0. With ``nested``,
+    whole clusters are resampled.
 
     Parameters
     ----------
@@ -74,10 +83,21 @@ def bootstrap_selection(
 
     sampled = fit.weight_type == "sampling"
     sizes = np.ones(len(panel)) if sampled else panel.weights
-    draws = (rng.multinomial(round(sizes.sum()), sizes / sizes.sum()) for _ in range(n_bootstrap))
-    table, quiet = frame if fit.model.roles.named else frame.to_numpy(), _quiet(selector, sampled)
-    design = panel.weights if sampled else None
-    tasks = ((quiet, table, counts, design, assigned, fit.n_classes, int(rng.integers(2**31))) for counts in draws)
+    roles, quiet, clusters = fit.model.roles, _quiet(selector, sampled), cluster_codes(panel)
+
+    def draw() -> _Resample:
+        if clusters is not None:
+            rows, labels = copied_rows(clusters, times_drawn(clusters, rng))
+            return _Resample(rows, panel.weights[rows], {str(roles.cluster): labels}, clusters[rows])
+        counts = rng.multinomial(round(sizes.sum()), sizes / sizes.sum())
+        # Counts keep a subject's copies in one fold. Sampling weights need a row for each copy.
+        rows = np.repeat(np.arange(len(counts)), counts) if sampled else np.flatnonzero(counts)
+        return _Resample(rows, panel.weights[rows] if sampled else counts[rows].astype(float), {}, None)
+
+    tasks = (
+        (quiet, frame, roles.named, draw(), assigned, fit.n_classes, int(rng.integers(2**31)))
+        for _ in range(n_bootstrap)
+    )
     chosen, shares = map(np.array, zip(*run(_select, tasks, n_jobs, [panel]), strict=True))
 
     levels, estimates = [alpha / 2, 1 - alpha / 2], fit.solution.sample_shares
@@ -103,15 +123,22 @@ def _quiet(selector: Selector, sampled: bool) -> Selector:
 
 
 def _select(
-    selector: Selector, X: Table, counts: Integers, design: Floats | None, assigned: Integers, n_classes: int, seed: int
+    selector: Selector,
+    frame: pd.DataFrame,
+    named: bool,
+    resample: _Resample,
+    assigned: Integers,
+    n_classes: int,
+    seed: int,
 ) -> tuple[int, Floats]:
     """The number of classes that one resample chooses, and its shares of the original classes."""
-    # Counts keep a subject's copies in one fold. Sampling weights need a row for each copy.
-    rows: Integers = np.flatnonzero(counts) if design is None else np.repeat(np.arange(len(counts)), counts)
-    table = X.take(rows, axis=0)
-    weights: Floats = counts[rows].astype(float) if design is None else design[rows]
+    rows, weights, columns, groups = resample
+    table = frame.take(rows).assign(**columns)
+    table = table if named else table.to_numpy()
+    has_folds = isinstance(selector, ClassEnumerator) and selector.criterion == "cv"
+    folds = {"groups": groups} if has_folds else {}
     with warnings.catch_warnings(action="ignore"):
-        fit = results_of(clone(selector).set_params(random_state=seed).fit(table, sample_weight=weights))
+        fit = results_of(clone(selector).set_params(random_state=seed).fit(table, sample_weight=weights, **folds))
         own = fit.mixture.evaluate(fit.read(table)[1])[1].argmax(axis=1)
     nearest = crossed(own, assigned[rows], weights, (fit.n_classes, n_classes)).argmax(axis=1)
     return fit.n_classes, np.bincount(nearest, fit.solution.sample_shares, n_classes).astype(float)

@@ -11,6 +11,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._estimators.training import Training
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted
+from skgrowth.basis._base import POWER_NAMES
 from skgrowth.families import (
     CensoredNormal,
     Gaussian,
@@ -159,11 +160,11 @@ def _wider_counts(stated: Poisson, *, has_zeros: bool) -> Iterator[tuple[str, Po
     """Families that allow for what the stated one does not."""
     if isinstance(stated, ZeroInflatedNegativeBinomial):
         return
-    if not isinstance(stated, NegativeBinomial):
+    if not (isinstance(stated, NegativeBinomial) or getattr(stated, "covariates", None) is not None):
         yield "overdispersed counts", NegativeBinomial(stated.exposure)
     if has_zeros:
-        degree = stated.degree if isinstance(stated, ZeroInflatedPoisson) else 0
-        yield "overdispersed counts and excess zeros", ZeroInflatedNegativeBinomial(stated.exposure, degree)
+        zeros = (stated.degree, stated.covariates) if isinstance(stated, ZeroInflatedPoisson) else ()
+        yield "overdispersed counts and excess zeros", ZeroInflatedNegativeBinomial(stated.exposure, *zeros)
 
 
 def _variations(settings: Mapping[str, Any], training: Training, recording: Recording) -> Iterator[Variation]:
@@ -173,31 +174,43 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     n_waves = min(len(process.labels) for process in model.repeated)
     leading = list(common_factors(training)[: min(2 if exact else 1, n_waves - 1)])
     random = {model.factors.short_names[j] for j in model.factors.random}
-    varying = {} if random.issuperset(leading) else {"random_effects": leading}
+    further = [model.factors.names[j] for j in model.factors.random if model.factors.roles[j] == "effect"]
+    varying = {} if random.issuperset(leading) else {"random_effects": leading + further}
+
+    def with_family(family: Any) -> dict[str, Any]:
+        """A distal outcome keeps its own."""
+        stated = model.specification.families
+        if len(stated) == len(families):
+            return varying | {"family": family}
+        return varying | {"family": stated | {process.name: family for process in model.repeated}}
+
     if varying:
         yield "subjects who vary by degrees", varying
+    if model.specification.correlated and not exact and n_waves > 2 and len(random) < 2:  # its families are settled
+        yield "subjects whose slopes vary", {"random_effects": [*common_factors(training)[:2], *further]}
     if len(families) == 1 and isinstance(families[0], Poisson):
         for feature, family in _wider_counts(families[0], has_zeros=recording.scales[0].floor == 0):
-            yield feature, varying | {"family": family}
+            yield feature, with_family(family)
     if not all(family.normal_given_scale for family in families):
         return
     if settings["basis"] is None and isinstance(settings["degree"], int) and settings["degree"] + 2 < n_waves:
-        yield "a more flexible curve", {"degree": settings["degree"] + 1, "random_effects": None}
+        every = [*POWER_NAMES[: settings["degree"] + 2], *further] if further else None
+        yield "a more flexible curve", {"degree": settings["degree"] + 1, "random_effects": every}
     by_wave = {"wave_specific": sorted({*training.specification.wave_specific, "residual_variances"})}
     freer: dict[str, Any] = by_wave if n_waves <= MOST_VARIANCES else {}
     freer |= {} if settings["residual_correlation"] else {"residual_correlation": "ar1"}
     if not model.repeated[0].free and any(settings[name] != value for name, value in freer.items()):
         yield "correlated residuals of changing spread" if len(freer) > 1 else "freer residuals", varying | freer
     if families[0] == Gaussian():
-        yield "heavy tails", varying | {"family": "student_t"}
+        yield "heavy tails", with_family("student_t")
     if not families[0].skewed:
-        yield "skewed subjects", varying | {"family": "skew_t"}
+        yield "skewed subjects", with_family("skew_t")
     if len(families) > 1:
         return
     plain = {"class_specific": None} if settings["class_specific"] else {}
-    yield "a skewed scale", varying | plain | {"family": LatentProcess()}
+    yield "a skewed scale", plain | with_family(LatentProcess())
     floor, ceiling = recording.scales[0].floor, recording.scales[0].ceiling
     if floor is not None or ceiling is not None:
         bounds = " and ".join(word for word, at in (("a floor", floor), ("a ceiling", ceiling)) if at is not None)
         plain = {"residual_correlation": None} if settings["residual_correlation"] else {}
-        yield bounds, varying | plain | {"family": CensoredNormal(floor, ceiling)}
+        yield bounds, plain | with_family(CensoredNormal(floor, ceiling))

@@ -10,7 +10,7 @@ from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._recording import Recording, Scale
 
-MOST_RANDOM = 4
+MOST_RANDOM, MOST_LINKED = 4, 2
 MOST_VARIANCES = 15  # waves that may each have their own
 SHORT_SCALE = 11  # levels
 LINKS = LatentProcess(), LatentProcess(knots=3), LatentProcess(knots=9)
@@ -43,8 +43,11 @@ class Space:
         self.outcomes = [process.name for process in processes]
         self.n_waves = min(len(process.labels) for process in processes)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
+        self.most_random = _most_random(training)
         self.families = list(map(suitable_families, recording.scales))
-        family = tuple(each[0] for each in self.families) if free("family") else None
+        family = (
+            tuple(each[0] for each in self.families) if free("family") and not training.model.roles.two_part else None
+        )
         degree = min(2, self.n_waves - 1) if free("degree", "basis") else None
         self.first = self._allowed(
             Point(
@@ -122,6 +125,7 @@ class Space:
         degree = point.degree and min(point.degree, self.n_waves - 1)
         n_factors = len(self.factors) if degree is None else degree + 1
         n_random = point.n_random and min(point.n_random, n_factors, self.n_waves - 1, MOST_RANDOM - (not exact))
+        n_random = n_random and min(n_random, self.most_random)
         # With a residual variance for each class and wave, a class would gather those with an outlying value at a wave.
         impossible = {"residual_variances": not has_variance or point.by_wave, "factor_scale": n_random == 0}
         return Point(
@@ -134,9 +138,18 @@ class Space:
         )
 
 
+def _most_random(training: Training) -> int:
+    """Where random effects link unlike outcomes, each multiplies the time of a fit by its number of nodes."""
+    model = training.model
+    unlike = any(process.distribution.kernel is not None for process in model.processes)
+    has_links = model.specification.correlated or model.factors.paths or len(model.processes) > len(model.repeated)
+    return MOST_LINKED if unlike and has_links else MOST_RANDOM
+
+
 def common_factors(training: Training) -> tuple[str, ...]:
     first, *others = training.model.repeated
-    return tuple(name for name in first.names if name != "initial" and all(name in each.names for each in others))
+    of_the_basis = [name for name in first.names if name != "initial" and name not in first.extras]
+    return tuple(name for name in of_the_basis if all(name in each.names for each in others))
 
 
 def suitable_families(scale: Scale) -> list[str | Family]:

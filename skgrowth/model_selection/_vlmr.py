@@ -5,7 +5,8 @@ from scipy.integrate import quad
 
 from skgrowth._data.panel import Panel
 from skgrowth._estimators.training import Training
-from skgrowth._optimize.curvature import whitened_scores
+from skgrowth._optimize.curvature import cluster_outer, cluster_scores, whitened_scores
+from skgrowth._results.clusters import cluster_codes
 from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Floats
 
@@ -25,7 +26,7 @@ def vlmr_tests(smaller: FitResults | None, larger: FitResults, training: Trainin
 def reference_weights(smaller: FitResults, larger: FitResults, training: Training) -> Floats:
     """Eigenvalues of [[B1 V1, B10 V0], [-B10' V1, -B0 V0]] (Vuong, 1989).
 
-    B are the scores' outer products, and V the sandwiches.
+    B are the scores' outer products, and V the sandwiches. A nested model's scores are summed within its clusters.
     """
     sampled = training.weight_type == "sampling"
     panel = training.rows.take(training.rows.informative()) if sampled else training.merged
@@ -34,8 +35,14 @@ def reference_weights(smaller: FitResults, larger: FitResults, training: Trainin
         scores = np.hstack([whitened_scores(fit.mixture, part, fit.errors("robust")) for fit in (larger, smaller)])
         return scores.T * part.weights ** (2 if sampled else 1) @ scores
 
+    clusters = cluster_codes(panel)
+    if clusters is None:
+        outer = panel.total(outer_products)
+    else:
+        sums = [cluster_scores(fit.mixture, panel, clusters, fit.errors("robust")) for fit in (larger, smaller)]
+        outer = cluster_outer(np.hstack(sums))[0]
     signs = np.repeat([1, -1], [len(fit.errors("robust").root) for fit in (larger, smaller)])
-    return np.linalg.eigvals(signs[:, None] * panel.total(outer_products)).real
+    return np.linalg.eigvals(signs[:, None] * outer).real
 
 
 def weighted_chi2_sf(x: float, weights: Floats) -> float:

@@ -1,5 +1,6 @@
 """Figures, as scikit-learn Display objects. Drawing needs matplotlib, which the ``plot`` extra installs."""
 
+from skgrowth.plots._clusters import ClusterEffectsDisplay
 from skgrowth.plots._comparison import ComparisonDisplay
 from skgrowth.plots._criteria import CriteriaDisplay
 from skgrowth.plots._forest import ForestDisplay
@@ -14,6 +15,7 @@ from skgrowth.plots._survival import SurvivalDisplay
 from skgrowth.plots._trajectories import TrajectoryDisplay
 
 __all__ = [
+    "ClusterEffectsDisplay",
     "ComparisonDisplay",
     "CriteriaDisplay",
     "ForestDisplay",

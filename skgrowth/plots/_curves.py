@@ -29,6 +29,9 @@ def axis_labels(fit: FitResults, outcome: str | None, xlabel: str | None, ylabel
         time = column if roles.nested else stem_of(column) or time
     if roles.named and process.name == "outcome":
         value = stem_of(process.labels[0]) or value
+    if roles.two_part:
+        stem = (stem_of(process.labels[0]) if roles.named else None) or "outcome"
+        value = f"share with {stem} above 0" if process.name == "any" else f"log of {stem}, where above 0"
     return {"xlabel": time if xlabel is None else xlabel, "ylabel": value if ylabel is None else ylabel}
 
 

@@ -10,6 +10,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._model.components.shapes import SHAPE
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.process import Process
+from skgrowth._results.clusters import total_with
 from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Booleans, Floats, Table
 from skgrowth.inference import Errors
@@ -61,8 +62,7 @@ class Disclosure:
     def read(cls, fit: FitResults, X: Table, fewest: int = FEWEST) -> "Disclosure":
         n_groups = fit.model.layout.n_groups
 
-        def sums(part: Panel) -> Floats:
-            posteriors = fit.mixture.evaluate(part)[1]
+        def sums(part: Panel, posteriors: Floats) -> Floats:
             if part.group is not None:
                 in_group = np.eye(n_groups)[part.group]
                 posteriors = (posteriors[:, :, None] * in_group[:, None]).reshape(len(part), -1)
@@ -70,7 +70,8 @@ class Disclosure:
             visits = np.column_stack([part.observed, *ever, part.informative()])
             return count_sums(fit, part.weights, posteriors, visits)
 
-        totals = fit.subjects(X)[1].total(sums)
+        panel = fit.subjects(X)[1]
+        totals = total_with(panel, fit.mixture.evaluate(panel)[1], sums)
         return cls(fit, totals.reshape(3, fit.n_classes, n_groups, -1), fewest)
 
     @classmethod

@@ -206,7 +206,7 @@ class SignificanceRegionsDisplay(Display):
         if factor not in factors:
             raise ValueError(f"factor must be one of {quoted(factors)}, not {factor!r}.")
         regions = regions.xs(factor, level="factor")
-        values = fit.read(X)[0][moderator].to_numpy(float)
+        values = fit.read(X)[0][moderator].dropna().to_numpy(float)
         bounds = regions[["lower", "upper"]].stack().dropna().clip(values.min(), values.max())
         grid = np.union1d(np.linspace(values.min(), values.max(), 41), bounds)
         return cls(

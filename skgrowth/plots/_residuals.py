@@ -10,6 +10,8 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from skgrowth._data.panel import Panel
+from skgrowth._results.clusters import total_with
+from skgrowth._results.naming import wave_names
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._residuals import residual_table
@@ -122,9 +124,10 @@ def _residual_points(fit: FitResults, X: Table, outcome: str | None, most: int) 
     """At most that many for each class: ``class``, ``time`` and ``standardised``."""
     panel = fit.subjects(X)[1]
     assigned = fit.mixture.evaluate(panel)[1].argmax(axis=1)
-    panel = panel.take(spread_by_class(assigned, max(most, 1)))
-    points = residual_table(fit.mixture, panel, pd.RangeIndex(len(panel)))[["class", "time", "standardised"]]
-    points = points[points.index.isin(fit.model.process(outcome).labels, level="wave")].reset_index(drop=True)
+    rows = spread_by_class(assigned, max(most, 1))
+    points = residual_table(fit.mixture, panel.take(rows), assigned[rows], pd.RangeIndex(len(rows)))
+    own = points.index.isin(wave_names(fit.model)[fit.model.process(outcome).waves], level="wave")
+    points = points.loc[own, ["class", "time", "standardised"]].reset_index(drop=True)
     points["class"] = fit.parameterization.margin(outcome).argmax(axis=1)[points["class"]]
     points = points.sort_values("time")  # in the order of X, an even stride can land on one wave every time
     return points.iloc[spread_by_class(points["class"].to_numpy(), most)]
@@ -144,10 +147,9 @@ def residual_means(fit: FitResults, X: Table, outcome: str | None) -> pd.DataFra
     if not process.shared:  # subjects' n-th visits can lie far apart, so times are grouped by quantile and not by wave
         edges = np.quantile(panel.waves(process.waves).observations.times, np.arange(1, N_BINS) / N_BINS)
 
-    def sums(part: Panel) -> Floats:
+    def sums(part: Panel, posteriors: Floats) -> Floats:
         """(quantities, classes * bins), from arrays of shape (subjects, classes, waves)."""
         own = part.waves(process.waves)
-        posteriors = fit.mixture.evaluate(part)[1] @ to_own
         weights = (part.weights[:, None] * posteriors)[:, :, None] * own.observed[:, None]
         means, variances = (mean_of.T @ each[..., process.waves] for each in fit.mixture.wave_moments(part))
         times = np.nan_to_num(own.times)[:, None]
@@ -164,7 +166,7 @@ def residual_means(fit: FitResults, X: Table, outcome: str | None) -> pd.DataFra
         return np.vstack([moments, count_sums(fit, part.weights, posteriors, visits).reshape(3, -1)])
 
     names = ["n", "time", "residual", "standardised_mean", "standardised_sd"]
-    moments, counts = np.split(panel.total(sums), [len(names)])
+    moments, counts = np.split(total_with(panel, fit.mixture.evaluate(panel)[1] @ to_own, sums), [len(names)])
     table = pd.DataFrame(moments.T, pd.Index(classes.repeat(n_bins), name="class"), names)
     table = table.div(table["n"], axis="index").assign(n=table["n"], n_subjects=subject_counts(counts))
     table["standardised_sd"] = (table["standardised_sd"] - table["standardised_mean"] ** 2).clip(lower=0) ** 0.5

@@ -88,7 +88,8 @@ class Display:
     def _side_by_side(self, ax: Any, titles: Sequence[str], widths: Sequence[float]) -> None:
         """Likewise, in one row and with scales of their own."""
         count = len(titles)
-        grid = _figure(WIDTH, 3.8).subplots(1, count, width_ratios=widths) if ax is None else _given_axes(ax, count)
+        ax = _figure(WIDTH, 3.8).subplots(1, count, width_ratios=widths) if ax is None else ax
+        grid = _given_axes(ax, count)
         self._hold(grid, titles, 1)
 
     def _hold(self, grid: Any, titles: Sequence[str], columns: int) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from skgrowth._data.panel import Panel
@@ -28,6 +29,12 @@ class Analysis:
     def seen(self) -> Booleans:
         """The rows with a weight and a value at some wave."""
         return (self.panel.n_visits > 0) & (self.panel.weights > 0)
+
+    @property
+    def observed(self) -> Booleans:
+        """(rows, recorded waves). A TwoPart's amount only repeats a visit, and is not missing at a zero."""
+        model = self.fit.model
+        return np.delete(self.panel.observed, model.repeated[1].waves if model.roles.two_part else [], axis=1)
 
     @property
     def weighted(self) -> bool:

@@ -53,9 +53,9 @@ def _without_thin_waves(table: pd.DataFrame, disclosure: Disclosure, individual_
 
 def patterns(analysis: Analysis) -> pd.DataFrame:
     """The most common patterns, and the others in one row."""
-    table = inference.missing_patterns(analysis.panel.y, missing_values=[])
+    table = inference.missing_patterns(np.where(analysis.observed, 0.0, np.nan), missing_values=[])
     n_shown = min(MOST_PATTERNS, (table["n_subjects"] >= analysis.disclosure.fewest).sum())
-    marks = np.where(table.iloc[:n_shown, : analysis.fit.model.n_waves], "●", "○")
+    marks = np.where(table.iloc[:n_shown, : analysis.observed.shape[1]], "●", "○")
     shown = table[["n_subjects", "share"]].head(n_shown).set_axis(["".join(row) for row in marks])
     rest = table.iloc[n_shown:]
     if len(rest):

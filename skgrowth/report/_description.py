@@ -16,7 +16,7 @@ from skgrowth.report._withholding import without_cells
 def description(analysis: Analysis, describe: Any) -> pd.DataFrame | None:
     """Of the number of visits if there are gaps, the model's subject-level covariates, and what the user asked for."""
     fit, panel, fewest = analysis.fit, analysis.panel, analysis.disclosure.fewest
-    columns = {} if panel.observed.all() else {"(number of visits)": panel.n_visits}
+    columns = {} if analysis.observed.all() else {"(number of visits)": analysis.observed.sum(axis=1)}
     for name in analysis.covariates["membership"] + analysis.covariates["growth"]:
         columns[name] = analysis.frame[name].array
     if describe is not None:

@@ -13,6 +13,7 @@ import pandas as pd
 from skgrowth import inference, plots
 from skgrowth._utils.typing import Floats
 from skgrowth.families import LatentProcess
+from skgrowth.inference._clusters import cluster_effects, has_cluster_effects
 from skgrowth.inference._survival import event_of
 from skgrowth.model_selection import ClassEnumerator, SpecificationSearch
 from skgrowth.plots._comparison import panel_title
@@ -64,6 +65,8 @@ class Displays:
                 yield name, title, display
         if "event" in fit.model.roles.endpoints:
             yield "survival", "", self._survival()
+        if has_cluster_effects(fit):
+            yield from self._clusters()
         if isinstance(self.selector, SpecificationSearch):
             yield "stability", "", self._stability(self.selector)
         elif len(self.selector.results_) > 1:
@@ -118,6 +121,14 @@ class Displays:
         )
         if isinstance(fit.model.process(outcome).family, LatentProcess):
             yield "link", self._link(outcome, labels["ylabel"])
+
+    def _clusters(self) -> Iterator[tuple[str, str, Display]]:
+        """A cluster may be a person, such as a therapist, and the effect of a small one is its subjects' own."""
+        analysis = self.analysis
+        effects = cluster_effects(analysis.fit, analysis.X, alpha=analysis.alpha)
+        effects = effects[~too_few(effects["n_subjects"], analysis.disclosure.fewest)]
+        if len(effects):
+            yield "clusters", "", plots.ClusterEffectsDisplay(effects=effects, labels=bool(self.max_subjects)).plot()
 
     def _stability(self, search: SpecificationSearch) -> plots.StabilityDisplay:
         fit, stability = self.analysis.fit, search.stability_

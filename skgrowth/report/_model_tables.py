@@ -13,7 +13,7 @@ from skgrowth import inference
 from skgrowth._estimators.growth_curve import LatentGrowthCurve
 from skgrowth._optimize.runs import FAILED, PROPER, SCREENED_OUT
 from skgrowth._results.criteria import CRITERIA
-from skgrowth._results.naming import class_title
+from skgrowth._results.naming import class_title, wave_names
 from skgrowth._results.results import FitResults, Fitted
 from skgrowth._results.tables import has_names, p_text
 from skgrowth._utils.typing import Booleans, Floats, Table
@@ -163,11 +163,15 @@ def class_means(analysis: Analysis) -> pd.DataFrame:
     return estimates(curves.rename("{:.10g}".format, level="time"), analysis.alpha, "mean")
 
 
-def _class_means(analysis: Analysis, outcome: str) -> pd.DataFrame:
-    """At the waves or, if the visits have more times than there are waves, at a few round times."""
+def _shown_times(analysis: Analysis, outcome: str) -> Floats | None:
+    """None for the waves or, if the visits have more times than there are waves, a few round times."""
     process = analysis.fit.model.process(outcome)
     visits = np.unique(analysis.panel.waves(process.waves).observations.times)
-    times = _round_times(visits) if len(visits) > len(process.labels) else None
+    return _round_times(visits) if len(visits) > len(process.labels) else None
+
+
+def _class_means(analysis: Analysis, outcome: str) -> pd.DataFrame:
+    times = _shown_times(analysis, outcome)
     curves = inference.class_curves(analysis.fit, times, outcome=outcome, errors=analysis.errors, alpha=analysis.alpha)
     curves["status"] = np.where(curves["extrapolated"], OUTSIDE, "")
     hidden = analysis.disclosure.hidden(outcome, curves.loc[curves.index[0][0]].index.to_numpy())
@@ -231,11 +235,23 @@ def survival(analysis: Analysis) -> pd.DataFrame:
 
 def explained_variance(analysis: Analysis) -> pd.DataFrame:
     table = inference.explained_variance(analysis.fit, analysis.X)
-    thin = table.index.isin(np.array(analysis.fit.model.roles.outcome)[analysis.disclosure.thin_waves()])
+    thin = table.index.isin(wave_names(analysis.fit.model)[analysis.disclosure.thin_waves()])
     small = table.columns.isin(
         [f"class_{label}" for label in analysis.fit.classes()[analysis.disclosure.small_classes()]]
     )
     return by_class(without_cells(table, thin[:, None] | small), "z.3f", analysis.fit.classes())
+
+
+def intraclass_correlations(analysis: Analysis) -> pd.DataFrame:
+    """Of several outcomes, each has its rows. Those of the growth factors and of membership come once."""
+    tables = []
+    for process in analysis.fit.model.repeated:
+        times = _shown_times(analysis, process.name)
+        options: dict[str, Any] = {"outcome": process.name, "errors": analysis.errors, "alpha": analysis.alpha}
+        tables.append(inference.intraclass_correlations(analysis.fit, times, **options))
+    table = pd.concat(tables)
+    table = table[~table.index.duplicated()]
+    return estimates(without_classes(table, analysis.disclosure.small_classes(), analysis.fit), analysis.alpha)
 
 
 def fit_indices(model: LatentGrowthCurve) -> pd.DataFrame | str:

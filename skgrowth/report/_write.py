@@ -19,6 +19,7 @@ from skgrowth._results.tables import constraints
 from skgrowth._utils.files import write_atomically
 from skgrowth._utils.typing import Table
 from skgrowth.exceptions import DataWarning, IdentificationWarning, SolutionWarning
+from skgrowth.inference._clusters import has_cluster_effects
 from skgrowth.model_selection import SpecificationSearch, _search_table, _table
 from skgrowth.model_selection._comparison import each_fit
 from skgrowth.model_selection._enumerator import ClassEnumerator, enumeration_of_one
@@ -180,7 +181,7 @@ def write_report(
             curve_constraints=_constraints(curve.model),
             alternatives={other: _constraints(each.fit) for other, each in fits if other in alternatives},
             n_models=len(fits),
-            little_test="" if panel.observed.all() else _data_tables.little_test(analysis),
+            little_test="" if analysis.observed.all() else _data_tables.little_test(analysis),
             n_influential=int((inference.subject_influence(fit, X)["influence"] > 1).sum()),
             n_reached_best=_model_tables.n_reached_best(fit),
             versions=_provenance.versions(),
@@ -224,6 +225,8 @@ def _tables(
         tables["survival"] = _model_tables.survival(analysis)
         if event.endpoint.covariates or (event.proportional and fit.n_classes > 1):
             tables["hazards"] = _model_tables.hazard_ratios(analysis)
+    if has_cluster_effects(fit):
+        tables["intraclass"] = _model_tables.intraclass_correlations(analysis)
     if fit.parameterization.specification.sides:
         tables["joint"] = _model_tables.estimates(inference.joint_classes(fit, X, errors=errors, alpha=alpha), alpha)
     if fit.n_classes > 1:

@@ -94,8 +94,8 @@ def test_a_missing_number_is_averaged_over():
     expected = np.average(model.predict_proba(first), axis=0, weights=np.exp(model.score_samples(first)))
     assert_allclose(model.predict_proba(X[:1].assign(age=np.nan))[0], expected, atol=0.01)
     assert np.isfinite(model.predict_trajectory(X.assign(age=np.nan), [0, 2])).all()
-    with pytest.raises(ValueError, match="'age' is missing"):
-        model.score(X.assign(age=np.nan))
+    over_ages = np.log(np.exp(model.score_samples(first)).mean())
+    assert model.score(X[:1].assign(age=np.nan)) == pytest.approx(over_ages, abs=0.02)
 
 
 @pytest.mark.parametrize("lists", [False, True])
