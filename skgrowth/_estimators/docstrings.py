@@ -66,13 +66,17 @@ _PARTS = {
         value.
     event : (time, status) or (time, status, entry) columns, optional
         An event that is modelled jointly; status is 1 for the event and 0 for censoring. Predictions and `transform`
-        neither need nor read these columns, and they ignore dropout too.
+        neither need nor read these columns, and they ignore dropout too. For competing causes, give a status for each:
+        ``("followed", {"death": "died", "transplant": "transplanted"})``.
     event_covariates : list of columns, optional
         Act proportionally on the hazard.
     baseline_hazard : {"weibull", "piecewise"} or list of float, default="weibull"
         "piecewise" is constant between the quartiles of the events' times; a list gives other cuts.
     proportional_hazards : bool, default=False
         Let the classes' hazards differ by a constant ratio only. By default each has wholly its own.
+    event_association : {"level", "slope"}, a list of both, or a dict of those by outcome, optional
+        Let the hazard also depend on the current level or slope of the subject's own curve. The outcomes must be
+        Gaussian.
     nested : Nested, optional
         Subjects within clusters, such as therapists or schools, that have random effects of their own.""",
     "random": """\

@@ -82,6 +82,7 @@ class Curves:
     event_covariates: Any = None
     baseline_hazard: Literal["weibull", "piecewise"] | Sequence[float] = "weibull"
     proportional_hazards: bool = False
+    event_association: Literal["level", "slope"] | Sequence[str] | Mapping[str, Any] | None = None
     nested: Nested | None = None
 
 

@@ -21,6 +21,8 @@ def simulate(
     components = [each for each in model.components if panel.joint or not each.joint]
     by_group, group = layout.by_group(internal), np.zeros(n, np.intp) if panel.group is None else panel.group
     for component in components:
+        panel = component.prepare_draw(panel)
+    for component in components:
         chances = component.entry_chances(by_group if panel.group is None else by_group[:, group], panel)
         if chances is not None:
             priors = priors * chances + 1e-300

@@ -17,7 +17,7 @@ _NEAR = 1.0  # maxima this close to the best could overtake it
 
 def rough_level(packed: PackedPanel, one_class: Floats) -> int:
     """The coarsest level that is good enough to search on, judged by the one-class solution."""
-    exact, finest = packed.by_subject(one_class)[0][0], USUAL if packed.level is None else packed.level
+    exact, finest = _by_subject(packed, one_class, packed.level), USUAL if packed.level is None else packed.level
     for level in range(LAPLACE, finest):
         error = np.average(np.abs(_by_subject(packed, one_class, level) - exact), weights=packed.panel.weights)
         if error < ROUGH_ACCURACY:
@@ -69,5 +69,7 @@ def _climb_again(search: Search, margin: float) -> None:
     search.level = search.parameterization.model.plan.level
 
 
-def _by_subject(packed: PackedPanel, internal: Floats, level: int) -> Floats:
-    return packed.at_level(level).by_subject(internal)[0][0]
+def _by_subject(packed: PackedPanel, internal: Floats, level: int | None) -> Floats:
+    """The chance of having entered the sample may be an integral too."""
+    (values, _, _), *entry = (packed if level is None else packed.at_level(level)).by_subject(internal)
+    return values - sum(each[0] for each in entry)

@@ -91,7 +91,8 @@ def fingerprint(panel: Panel, roles: Roles) -> Floats:
     """Equal for fits to the same outcomes, whatever their covariates or the order of their rows."""
     weights, y, of_endpoints = panel.visit_weights(), panel.observations.y, np.zeros(3)
     for name, endpoint in roles.endpoints.items():
-        count = min(len(endpoint.labels), 3)
+        count = len(endpoint.labels)
         gap = 0 if "time" in endpoint.screened_as else -np.pi  # unlike any value; a time is never 0
-        of_endpoints[:count] += panel.weights @ np.nan_to_num(panel.endpoints[name][:, :count], nan=gap)
+        totals = panel.weights @ np.nan_to_num(panel.endpoints[name][:, :count], nan=gap)
+        np.add.at(of_endpoints, np.arange(count) % 3, totals)  # competing causes have further columns
     return np.r_[weights.sum(), weights @ y / weights.sum(), weights @ y**2 / weights.sum(), of_endpoints]

@@ -168,6 +168,12 @@ def test_a_name_without_its_cause_covers_every_cause():
     assert_allclose(inference.hazard_ratios(tied)["log_hazard_ratio"], ratios)
 
 
+def test_fits_with_and_without_delayed_entry_are_not_compared():
+    model, X = joint("weibull", True)
+    with pytest.raises(ValueError, match="cannot be compared"):
+        sg.compare_models({"delayed": model, "plain": clone(model).set_params(event=("time", CAUSES)).fit(X)})
+
+
 def test_saving_and_the_blrt(tmp_path):
     model, X = joint("piecewise")
     loaded = sg.load_model(sg.save_model(model, tmp_path / "model.json"))

@@ -17,7 +17,7 @@ from skgrowth._data.far_values import Role
 from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import number_block
-from skgrowth._model.likelihood.terms import RowsTerm
+from skgrowth._model.likelihood.terms import RowsTerm, Term
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Parts
 from skgrowth._model.parameters.bounded import Bounded
@@ -143,6 +143,14 @@ class Component:
         """The chance of being in the sample at all, which the likelihood is conditional on."""
         yield from ()
 
+    def integrals(self, *, at_entry: bool) -> Iterator[Term]:
+        """Like `terms` or `entry_terms`, but by quadrature, whose level the fit raises. Each serves all the groups."""
+        yield from ()
+
+    def cost(self, level: int) -> float:
+        """The rough work of those, as in `KernelPlan.cost`."""
+        return 0.0
+
     def log_constant(self, panel: Panel) -> Floats | float:
         """What the kernels leave out of its terms, for each subject."""
         return 0.0
@@ -225,6 +233,10 @@ class Component:
     def prepare_sample(self, frame: pd.DataFrame, panel: Panel) -> pd.DataFrame:
         """The user's table, with whatever a simulated subject needs and the real one lacks."""
         return frame
+
+    def prepare_draw(self, panel: Panel) -> Panel:
+        """Likewise for the panel, before anything is drawn."""
+        return panel
 
     def entry_chances(self, cells: Floats, panel: Panel) -> Floats | None:
         """(subjects, classes) as in `entry_terms`, from (classes, subjects, size)."""

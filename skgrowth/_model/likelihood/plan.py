@@ -39,10 +39,11 @@ class KernelPlan:
         #: Whether the filter alone serves, so that the moments are linear in the internal parameters.
         self.filtered = self.purely_gaussian and alone and not self.joint_term and not model.scale
         #: Whether being in the sample depends on the class, as with delayed entry.
-        self.selects = any(list(component.entry_terms()) for component in model.components)
+        self.selects = any([*each.entry_terms(), *each.integrals(at_entry=True)] for each in model.components)
         gaps_in_numbers = model.covariates and any(each.levels is None for each in model.covariates.columns)
         #: Whether a rule of quadrature is used anywhere.
         self.integrated = any(map(self.rank, model.processes)) or bool(gaps_in_numbers or model.shared)
+        self.integrated |= any(list(each.integrals(at_entry=False)) for each in model.components)
 
     def rank(self, process: Process, given: bool = False) -> int:
         """The number of a process's random effects that its own quadrature integrates out, `given` the shared ones.
@@ -71,7 +72,7 @@ class KernelPlan:
         for process in self.model.processes:
             if process.distribution.kernel is not None:
                 work += len(process.labels) * self.node_count(self.rank(process), level) ** self.rank(process) / 2
-        return work
+        return work + sum(each.cost(level) for each in self.model.components)
 
     def term_sets(self, joint: bool, given: bool = False) -> dict[str, list[Term]]:
         """The terms of the data; then, if there are any, those of having entered the sample.
@@ -94,6 +95,8 @@ class KernelPlan:
         components = [each for each in model.components if joint or not each.joint]
         terms += self._in_each_group(term for each in components for term in each.terms())
         entry = list(self._in_each_group(term for each in components for term in each.entry_terms()))
+        terms += [term for each in components for term in each.integrals(at_entry=False)]
+        entry += [term for each in components for term in each.integrals(at_entry=True)]
         return {("joint" if joint else "series") + ", given effects" * given: terms} | (
             {"entry": entry} if entry else {}
         )
