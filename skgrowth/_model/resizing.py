@@ -5,6 +5,7 @@ from weakref import WeakKeyDictionary
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.widths import with_widths
 from skgrowth._model.assembly import assemble
+from skgrowth._model.components.dropout import Dropout
 from skgrowth._model.likelihood.plan import refuse_too_large
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
@@ -17,8 +18,8 @@ _kept = WeakKeyDictionary[Parameterization, dict[tuple[int, ...], Parameterizati
 
 def by_wave(model: Model) -> list[str]:
     """The options that give it parameters for each wave, and so tie it to their number."""
-    specification = model.specification
-    found = sorted(specification.wave_specific) + ["dropout"] * bool(specification.options["dropout"])
+    found = sorted(model.specification.wave_specific)
+    found += ["dropout" for each in model.find(Dropout) if each.occasions.are_waves]
     found += ["gaps in a time-varying covariate"] * bool(model.roles.waves_beside)
     return found + ["same_wave, free or an occasion variance"] * model.links_waves
 
