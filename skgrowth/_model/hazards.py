@@ -1,6 +1,6 @@
 """One cause's hazard as a function of time, and the chances that follow from the hazards of competing causes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,6 +52,12 @@ class Hazard:
         return np.clip(lived, 0, widths).sum(axis=-1, keepdims=True)
 
 
+def all_cuts(hazards: Sequence[Hazard]) -> Floats | None:
+    """Of all the causes; None for Weibull hazards."""
+    cuts = [hazard.cuts for hazard in hazards if hazard.cuts is not None]
+    return np.unique(np.concatenate(cuts)) if cuts else None
+
+
 def _rates(level: Floats, ratios: Floats) -> Floats:
     """The hazard in each interval."""
     ratios = np.concatenate([np.zeros((*ratios.shape[:-1], 1)), ratios], axis=-1)
@@ -67,25 +73,25 @@ def time_in_intervals(cuts: Floats, times: Floats) -> Floats:
 def time_steps(start: Floats, end: Floats, cuts: Floats | None, count: int) -> Floats:
     """(subjects, edges): `count` steps within each interval between cuts.
 
-    They are shortest at the ends, since a Weibull hazard changes fastest at one or the other.
+    Without cuts they are shortest at the ends, since a Weibull hazard changes fastest at one or the other.
     """
-    start, end = start[:, None], end[:, None]
-    corners = np.hstack([start, np.clip(() if cuts is None else cuts, start, end), end])
-    shares = np.sin(np.pi / 2 * np.arange(count) / count) ** 4
+    start, end, shares = start[:, None], end[:, None], np.arange(count) / count
+    if cuts is None:
+        cuts, shares = np.empty(0), np.sin(np.pi / 2 * shares) ** 4
+    cuts = cuts[(start.min() < cuts) & (cuts < end.max())]
+    corners = np.hstack([start, np.clip(cuts, start, end), end])
     edges = corners[:, :-1, None] + np.diff(corners)[..., None] * shares
     return np.hstack([edges.reshape(len(edges), -1), end])
 
 
-def incidences(increments: Floats) -> Floats:
-    """(causes, ...): each one's chance of coming first, from what (causes, ..., steps) add to its cumulative hazard.
+def incidence(increments: Floats, cause: int) -> Floats:
+    """One cause's chance of coming first, from what (causes, ..., steps) add to the cumulative hazards.
 
-    It is exact if the hazards keep their ratios within each step, and the chances always sum to that of any event.
+    It is exact if the hazards keep their ratios within each step, and the causes' chances sum to that of any event.
     """
     total = increments.sum(axis=0)
-    before = np.zeros(total.shape)
-    before[..., 1:] = total[..., :-1].cumsum(axis=-1)
-    leaving = -np.exp(-before) * np.expm1(-total)
-    return (increments * (leaving / np.maximum(total, 1e-300))).sum(axis=-1)
+    leaving = -np.diff(np.expm1(-total.cumsum(axis=-1)), prepend=0)
+    return np.einsum("...t,...t->...", leaving, increments[cause] / np.maximum(total, 1e-300))
 
 
 def extrapolated(with_steps: Callable[[int], Floats], count: int) -> Floats:

@@ -11,7 +11,9 @@ from sklearn.utils import check_scalar, gen_batches
 
 from skgrowth._data.convert import subject_terms
 from skgrowth._data.panel import Panel
+from skgrowth._model.components.association import ASSOCIATION, Association
 from skgrowth._model.components.event import EVENT_EFFECTS, Event
+from skgrowth._model.likelihood.quadrature import USUAL
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.profiles import coded_profile
 from skgrowth._model.prognosis import Prognosis
@@ -53,7 +55,8 @@ def survival_curves(
     incidence_of : str, optional
         One of the causes. The curves are then the chances of having had it by each time, before any other cause.
     profile : dict, optional
-        Values of the event's covariates or of the group. The others are at their means.
+        Values of the event's covariates or of the group; with ``event_association``, of the growth covariates too. The
+        others are at their means. The curves are averages over the random effects.
     errors : {"robust", "observed"} or Errors, default="robust"
     alpha : float, default=0.05
 
@@ -79,21 +82,18 @@ def survival_curves(
     grid = np.linspace(0, event.last_time, 11) if times is None else time_grid(times)
     if grid.min() < 0:
         raise ValueError(f"Survival starts at time 0, but times holds {grid.min():g}.")
-    (covariates,), groups = coded_profile(
-        fit.model.roles,
-        fit.model.scaling.group_shares,
-        profile,
-        [(event.endpoint.covariates, event.covariates.centre[None])],
-    )
-
+    sets = [(event.endpoint.covariates, event.covariates.centre[None])]
+    if not event.by_class_alone:
+        sets.append((fit.model.roles.growth, fit.model.scaling.growth.centre[None]))
+    covariates, groups = coded_profile(fit.model.roles, fit.model.scaling.group_shares, profile, sets)
     cause, shares = event.cause_number(incidence_of, "incidence_of"), np.reshape(groups, (-1, 1))
 
     def minus_log_free(internal: Floats) -> Floats:
         """Of the chance of not having had the event, or the cause."""
-        prognosis = Prognosis(event, fit.model.layout.by_group(internal)[:, :, None], covariates)
+        prognosis = _at_profile(event, internal, covariates)
         if cause is None:
             return np.maximum(-logsumexp(prognosis.log_survival(grid), axis=1, b=shares), 0).ravel()
-        incidence = (shares * prognosis.risk(0 * grid, grid, cause)).sum(axis=1)
+        incidence = (shares * prognosis.risk(0 * grid, grid, cause).chance).sum(axis=1)
         return -np.log1p(-np.minimum(incidence, 1 - 1e-15)).ravel()
 
     table = fit.errors(errors).table(minus_log_free, alpha, (0.0, np.inf))
@@ -114,8 +114,22 @@ def survival_curves(
     return pd.DataFrame(columns, index.set_levels(fit.classes(), level="class"))
 
 
+def _at_profile(event: Event, internal: Floats, covariates: list[Floats]) -> Prognosis:
+    """By class and group, from the event's covariates and any growth covariates."""
+    model, layout = event.model, event.model.layout
+    cells = layout.by_group(internal)[:, :, None]
+    for association in model.find(Association):
+        mean = model.scaling.growth.with_constant(covariates[1])[0] @ layout.coefficients(cells)
+        # With no visits to narrow them down, the curves need finer quadrature than in a fit.
+        return association.prognosis(cells, covariates[0], mean, layout.psi_matrices(cells), USUAL + 2)
+    return event.prognosis(cells, covariates[0])
+
+
 def hazard_ratios(model: Fitted, *, errors: str | Errors = "robust", alpha: float = 0.05) -> pd.DataFrame:
     """The ratio of hazards per unit of each event covariate and, with proportional hazards, against the last class.
+
+    With ``event_association`` there are also those per unit of the subject's current level or slope, and the others
+    compare subjects who are alike in that.
 
     With competing causes each has its own, which compares the rates of that cause among those still free of all.
 
@@ -133,14 +147,16 @@ def hazard_ratios(model: Fitted, *, errors: str | Errors = "robust", alpha: floa
     fit = results_of(model)
     parameterization, event = fit.parameterization, event_of(fit)
     unit = dict(zip(parameterization.parameters, np.eye(len(parameterization.parameters)), strict=True))
-    contrasts = {p.label: unit[p] for p in parameterization.of_kind(EVENT_EFFECTS)}
+    contrasts = {p.label: unit[p] for p in unit if p.kind in (EVENT_EFFECTS, ASSOCIATION)}
     for hazard in event.hazards if event.proportional else ():
         levels = [p for p in unit if p.name == f"{hazard.prefix}hazard" and p.own]
         last = {p.level: p for p in levels}  # in each group
         pairs = [(p, last[p.level]) for p in levels if p is not last[p.level]]
         contrasts |= {f"{p.label} against {other.label}": unit[p] - unit[other] for p, other in pairs}
     if not contrasts:
-        raise ValueError("Hazard ratios need event_covariates or proportional_hazards=True. See survival_curves.")
+        raise ValueError(
+            "Hazard ratios need event_covariates, event_association or proportional_hazards=True. See survival_curves."
+        )
     matrix = np.array(list(contrasts.values()))
     table = fit.errors(errors).table(lambda internal: matrix @ parameterization.estimates(internal), alpha)
     return as_ratios(table, "hazard_ratio", "log_hazard_ratio").set_axis(pd.Index(list(contrasts), name="name"))
@@ -233,7 +249,13 @@ def _risks(
     cause: int | None,
 ) -> Floats:
     """The classes' risks, weighted by their chances given the visits and no event so far."""
-    prognosis = Prognosis(event, mixture.cells(history), covariates)
-    log_posteriors = np.log(np.maximum(mixture.evaluate(history)[1].T, 1e-300))
-    weights = softmax(log_posteriors + prognosis.log_survival(now), axis=0)
-    return (weights * prognosis.risk(now, now + horizon, cause)).sum(axis=0)
+    cells = mixture.cells(history)
+    if event.by_class_alone:
+        posteriors, prognosis = mixture.evaluate(history)[1], event.prognosis(cells, covariates)
+    else:
+        seen, (association,) = mixture.posterior(history, at_waves=False), mixture.model.find(Association)
+        posteriors = seen.posteriors
+        prognosis = association.prognosis(cells, covariates, seen.coefficients(), seen.covariance(), USUAL + 1)
+    risk = prognosis.risk(now, now + horizon, cause)
+    weights = softmax(np.log(np.maximum(posteriors.T, 1e-300)) + risk.log_survival, axis=0)
+    return (weights * risk.chance).sum(axis=0)

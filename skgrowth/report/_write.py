@@ -223,7 +223,7 @@ def _tables(
     }
     for event in fit.model.find(Event):
         tables["survival"] = _model_tables.survival(analysis)
-        if event.endpoint.covariates or (event.proportional and fit.n_classes > 1):
+        if event.endpoint.covariates or not event.by_class_alone or (event.proportional and fit.n_classes > 1):
             tables["hazards"] = _model_tables.hazard_ratios(analysis)
     if has_cluster_effects(fit):
         tables["intraclass"] = _model_tables.intraclass_correlations(analysis)

@@ -20,11 +20,12 @@ from skgrowth._data.roles import terms_of
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import number_block
 from skgrowth._model.components.base import Draw, EndpointComponent
-from skgrowth._model.hazards import Hazard
+from skgrowth._model.hazards import Hazard, all_cuts
 from skgrowth._model.hazards import time_in_intervals as time_in_intervals
 from skgrowth._model.likelihood.terms import Encoded, Kernel, Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter
+from skgrowth._model.prognosis import Prognosis
 from skgrowth._model.scaling import Standardiser, centre_and_scale
 from skgrowth._model.specification import Specification
 from skgrowth._utils.options import COLUMNS, FLAG, number, one_of, one_or_more
@@ -82,9 +83,6 @@ class Event(EndpointComponent):
         self._baselines = summaries.learn("causes", self._describe_causes) if self.causes else [learnt]
         self._by_cause = [list(self._parameters_of(each)) for each in self._baselines]
         self.auxiliaries = [each for own in self._by_cause for each in own]
-        cuts = [each["cuts"] for each in self._baselines]
-        #: Those of all the causes; None for Weibull hazards.
-        self.cuts = None if cuts[0] is None else np.unique(np.concatenate(cuts))
 
     def _parameters_of(self, baseline: dict[str, Any]) -> Iterator[AuxiliaryParameter]:
         yield AuxiliaryParameter("hazard", HAZARD, baseline["log rate"], by_class=True)
@@ -105,6 +103,15 @@ class Event(EndpointComponent):
             found.append(Hazard(cause, slice(start, start + len(own)), baseline["cuts"], self.reference))
             start += len(own)
         return found
+
+    @cached_property
+    def cuts(self) -> Floats | None:
+        return all_cuts(self.hazards)
+
+    @cached_property
+    def by_class_alone(self) -> bool:
+        """False if the hazard also depends on the subject's own curve, whose component then has the likelihood."""
+        return all(each.name != "event_association" for each in self.model.components)
 
     @classmethod
     def of(cls, model: Model, summaries: Summaries[Panel]) -> Iterator[Self]:
@@ -215,14 +222,14 @@ class Event(EndpointComponent):
             yield replace(each, name=prefix + each.name, aliases=aliases, covariate=covariates.get(each.name))
 
     def terms(self) -> Iterator[RowsTerm]:
-        for cause, hazard in enumerate(self.hazards):
+        for cause, hazard in enumerate(self.hazards if self.by_class_alone else ()):
             yield RowsTerm(Kernel.POISSON, hazard.slots, partial(self._counts, cause, at_entry=False))
             if hazard.cuts is None:
                 shape = slice(hazard.slots.stop - 1, hazard.slots.stop)
                 yield RowsTerm(Kernel.LOGARITHM, shape, partial(self._events, cause))
 
     def entry_terms(self) -> Iterator[RowsTerm]:
-        for cause, hazard in enumerate(self.hazards if self.delayed else ()):
+        for cause, hazard in enumerate(self.hazards if self.delayed and self.by_class_alone else ()):
             yield RowsTerm(Kernel.POISSON, hazard.slots, partial(self._counts, cause, at_entry=True))
 
     def _counts(self, cause: int, panel: Panel, at_entry: bool) -> Rows:
@@ -257,20 +264,20 @@ class Event(EndpointComponent):
         shapes = [hazard.slots.stop - 1 for hazard in self.hazards]
         return self.cuts is None and cells[..., shapes].max(axis=(1, 2)) > COLLAPSED
 
-    def cumulative_hazards(self, cells: Floats, covariates: Floats, times: Floats) -> Floats:
-        """(causes, ..., subjects, times). The covariates are in the user's units; see `Hazard` for the shapes."""
-        x = self.covariates.with_constant(covariates)
-        return np.array([hazard.cumulative(cells, x, times) for hazard in self.hazards])
+    def prognosis(self, cells: Floats, covariates: Floats) -> Prognosis:
+        """With (subjects or 1, terms) covariates in the user's units."""
+        return Prognosis(self.hazards, cells, self.covariates.with_constant(covariates))
 
     def entry_chances(self, cells: Floats, panel: Panel) -> Floats | None:
-        if not self.delayed:
+        if not (self.delayed and self.by_class_alone):
             return None
         follow_up = self.follow_up(panel.endpoints)
-        by_cause = self.cumulative_hazards(cells, follow_up.covariates, np.nan_to_num(follow_up.entry)[:, None])
-        return np.exp(-by_cause.sum(axis=0)[..., 0].T)
+        return np.exp(self.prognosis(cells, follow_up.covariates).log_survival(np.nan_to_num(follow_up.entry)).T)
 
     def simulate(self, draw: Draw, rng: np.random.Generator) -> None:
         """Each cause gets a time, as if it were the only one, and the first of them counts."""
+        if not self.by_class_alone:
+            return
         follow_up, cells = self.follow_up(draw.given.endpoints), draw.values(slice(None))
         x, entry = self.covariates.with_constant(follow_up.covariates), np.nan_to_num(follow_up.entry)[:, None]
         times = [
