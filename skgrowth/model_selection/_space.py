@@ -43,7 +43,9 @@ class Space:
         self.outcomes = [process.name for process in processes]
         self.n_waves = min(len(process.labels) for process in processes)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
-        self.most_random = _most_random(training)
+        others = training.model.processes[len(processes) :]  # mediators and distal outcomes
+        self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
+        self.exact_others = all(process.gaussian for process in others)
         self.families = list(map(suitable_families, recording.scales))
         family = (
             tuple(each[0] for each in self.families) if free("family") and not training.model.roles.two_part else None
@@ -125,7 +127,8 @@ class Space:
         degree = point.degree and min(point.degree, self.n_waves - 1)
         n_factors = len(self.factors) if degree is None else degree + 1
         n_random = point.n_random and min(point.n_random, n_factors, self.n_waves - 1, MOST_RANDOM - (not exact))
-        n_random = n_random and min(n_random, self.most_random)
+        if self.linked and not (exact and self.exact_others):  # each one multiplies a fit's time by its nodes
+            n_random = n_random and min(n_random, MOST_LINKED)
         # With a residual variance for each class and wave, a class would gather those with an outlying value at a wave.
         impossible = {"residual_variances": not has_variance or point.by_wave, "factor_scale": n_random == 0}
         return Point(
@@ -136,14 +139,6 @@ class Space:
             point.family,
             point.by_class and tuple(kind for kind in point.by_class if not impossible[kind]),
         )
-
-
-def _most_random(training: Training) -> int:
-    """Where random effects link unlike outcomes, each multiplies the time of a fit by its number of nodes."""
-    model = training.model
-    unlike = any(process.distribution.kernel is not None for process in model.processes)
-    has_links = model.specification.correlated or model.factors.paths or len(model.processes) > len(model.repeated)
-    return MOST_LINKED if unlike and has_links else MOST_RANDOM
 
 
 def common_factors(training: Training) -> tuple[str, ...]:
