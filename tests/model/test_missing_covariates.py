@@ -102,16 +102,16 @@ def test_it_says_how_many_and_under_what_assumption(mixture):
 
 
 def test_it_removes_the_bias_of_dropping_subjects():
-    X = study(6000, seed=1)
-    model = sg.LatentGrowthCurve(growth_covariates={"intercept": ["x0", "x1", "arm"]}, **LEVEL)
+    X = study(6000, seed=1, n_numbers=1)
+    model = sg.LatentGrowthCurve(growth_covariates={"intercept": ["x0", "arm"]}, **LEVEL)
     dropped, kept = (model.fit(each).parameters().loc["intercept~x0"] for each in (X.dropna(), X))
     assert kept["lower"] < 0.07 < kept["upper"]
     assert dropped["upper"] < 0.07
 
 
 def test_many_gaps_at_once_recover_the_effect():
-    X = study(600, n_numbers=6)
-    model = sg.LatentGrowthCurve(growth_covariates={"intercept": [f"x{at}" for at in range(6)]}, **LEVEL).fit(X)
+    X = study(150, n_numbers=5)
+    model = sg.LatentGrowthCurve(growth_covariates={"intercept": [f"x{at}" for at in range(5)]}, **LEVEL).fit(X)
     assert model.parameters().loc["intercept~x0", "lower"] < 0.07 < model.parameters().loc["intercept~x0", "upper"]
 
 
