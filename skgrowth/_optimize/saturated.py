@@ -11,7 +11,7 @@ import numpy as np
 
 from skgrowth._data.panel import patterns_of
 from skgrowth._data.visits import GRID_CELLS
-from skgrowth._model.mixture import precisions
+from skgrowth._model.mixture.core import precisions
 from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.typing import Booleans, Floats
 

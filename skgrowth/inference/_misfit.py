@@ -11,7 +11,8 @@ from scipy.stats import chi2
 from skgrowth._data.panel import Panel, patterns_of
 from skgrowth._data.roles import terms_of
 from skgrowth._model.components.regressions import transfer
-from skgrowth._model.mixture import WORKING_CELLS, FittedMixture, precisions
+from skgrowth._model.mixture import FittedMixture
+from skgrowth._model.mixture.core import WORKING_CELLS, precisions
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_waves
 from skgrowth._optimize.saturated_reference import saturated_references

@@ -12,7 +12,7 @@ from skgrowth._data.columns import refuse_overlooked_waves, select
 from skgrowth._data.frames import read_table
 from skgrowth._data.panel import patterns_of
 from skgrowth._data.values import number_block
-from skgrowth._model.mixture import precisions
+from skgrowth._model.mixture.core import precisions
 from skgrowth._optimize.saturated import NoMaximumError, fit_saturated
 from skgrowth._utils.typing import Table
 from skgrowth._utils.wording import quoted

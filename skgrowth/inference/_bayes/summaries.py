@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.utils import check_scalar, gen_batches
 
 from skgrowth._data.panel import Panel
-from skgrowth._model.mixture import WORKING_CELLS, FittedMixture
+from skgrowth._model.mixture import FittedMixture
+from skgrowth._model.mixture.core import WORKING_CELLS
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._results.unknown_covariates import predicted
 from skgrowth._utils.typing import Floats, Table
