@@ -14,17 +14,15 @@ from sklearn.utils import check_scalar
 from skgrowth._data.panel import Panel
 from skgrowth._model.components.covariates import GROWTH_EFFECTS
 from skgrowth._model.components.missing_covariates import MissingCovariates
-from skgrowth._model.components.shapes import SHAPE
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._optimize.small_samples import SMALL, Stratum, corrected, make_strata, stratum_sums
+from skgrowth._optimize.steps import difference_steps
 from skgrowth._utils.threads import Threads
 from skgrowth._utils.typing import Booleans, Floats, Integers
 
 HOPELESS = 30.0  # a standard error this large, in a unconstrained parameter on standardised data, means not identified
-# On individual times a knot passes a corner at every visit, and a short step would measure the nearest corner.
-ROUGH_STEP = 0.03  # of the span of the times
 
 Function = Callable[[Floats], Floats]  # of the internal parameters
 Support = tuple[float | Floats, float | Floats]  # the least and greatest value that a quantity can take
@@ -272,12 +270,11 @@ def _observed(mixture: FittedMixture, packed: PackedPanel) -> tuple[Errors, Floa
 
     unconstrained = parameterization.unconstrained(mixture.internal[None])[0]
     jacobian = parameterization.tape.evaluate(unconstrained)[1]
-    knots = [p for p in parameterization.of_kind(SHAPE) if p.curved and p.fixed is None]
-    rough = [parameterization.input_index[p.key] for p in knots if p.auxiliary and not p.auxiliary.kinks]
     complete = np.asarray(likelihood.evaluate(mixture.internal, True)[2])
     with np.errstate(all="ignore"):  # a degenerate solution may have no finite derivatives
-        steps = np.diag(1e-4 / np.sqrt(1 + np.abs((complete @ jacobian * jacobian).sum(axis=0))))
-        steps[rough, rough] = np.minimum(ROUGH_STEP / np.abs(jacobian[:, rough]).max(axis=0), 0.2)
+        information = np.abs((complete @ jacobian * jacobian).sum(axis=0))
+        lengths, rough = difference_steps(parameterization, jacobian, information, panel.weights.sum())
+        steps = np.diag(lengths)
         rows = [(gradient(unconstrained - step) - gradient(unconstrained + step)) / (2 * step.sum()) for step in steps]
         both = panel.weights.sum() * np.nan_to_num(
             np.reshape(rows, (len(unconstrained), 2, len(unconstrained))), posinf=0, neginf=0

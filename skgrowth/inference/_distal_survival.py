@@ -13,7 +13,8 @@ from sklearn.utils import check_scalar
 from skgrowth._data.columns import select
 from skgrowth._data.frames import as_frame, without_codes
 from skgrowth._data.panel import Panel
-from skgrowth._model.components.event import Event, hazard_cuts, time_in_intervals
+from skgrowth._model.components.event import Event, hazard_cuts
+from skgrowth._model.hazards import time_in_intervals
 from skgrowth._optimize.curvature import PROBABILITY
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.options import is_list

@@ -11,9 +11,9 @@ from skgrowth._data.panel import Panel
 from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.alignment import matched
+from skgrowth._results.renumbering import renumbered
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._utils.typing import Table
-from skgrowth.inference._classes import renumbered
 
 _OF_DROPOUT = re.compile(r"dropout($|_effects|_waves|[~@\[{])")  # and not an outcome or a cause that is so called
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import skgrowth as sg
 from skgrowth._data import visits
 from skgrowth._data.panel import Panel
-from skgrowth._model import mixture
+from skgrowth._model.mixture import core, fitted
 
 
 def arrays(panel):
@@ -68,7 +68,8 @@ def test_one_subject_with_many_visits_pads_nobody():
 def test_a_large_sample_is_drawn_in_pieces(monkeypatch):
     X = cohort(3000)
     model = clone(MODELS["weibull"]).fit(X)
-    monkeypatch.setattr(mixture, "WORKING_CELLS", 2000)
+    for module in (core, fitted):
+        monkeypatch.setattr(module, "WORKING_CELLS", 2000)
     sample = model.sample(X=X, random_state=0)[0]
     assert_array_equal(sample.filter(regex="^y_").isna(), X.filter(regex="^y_").isna())
     assert_allclose(sample[["y_4", "died"]].mean(), X[["y_4", "died"]].mean(), atol=0.1)

@@ -6,6 +6,7 @@ import pytest
 from integration import assert_is_maximum, covariance_of, normal_grid
 from scipy.special import logsumexp
 from scipy.stats import multivariate_normal, norm, poisson
+from sklearn.base import clone
 
 import skgrowth as sg
 from skgrowth import basis
@@ -107,6 +108,18 @@ def test_own_knots_agree_with_brute_force(knots):
     expected = np.exp(values - logsumexp(values, axis=1, keepdims=True)) @ knot
     assert model.transform(X)[:, -1] == pytest.approx(expected, abs=0.01)
     assert np.corrcoef(expected, X["knot"])[0, 1] > 0.85
+
+
+def test_the_errors_of_own_knots_are_not_those_of_the_nearest_corner(knots):
+    """The profile likelihood is smooth, and falls by a half at one standard error."""
+    model, X = knots
+    row = model.parameters("observed").loc["var(knot1)"]
+    held = (
+        clone(model).set_params(fixed={"var(knot1)": row["estimate"] + step * row["std_error"]}) for step in (1, -1)
+    )
+    assert model.log_likelihood_ - np.mean([each.fit(X).log_likelihood_ for each in held]) == pytest.approx(
+        0.5, abs=0.07
+    )
 
 
 def test_the_mean_curve_averages_over_the_knots(knots):

@@ -20,8 +20,7 @@ from skgrowth._data.roles import terms_of
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import number_block
 from skgrowth._model.components.base import Draw, EndpointComponent
-from skgrowth._model.hazards import Hazard, all_cuts
-from skgrowth._model.hazards import time_in_intervals as time_in_intervals
+from skgrowth._model.hazards import Hazard, all_cuts, time_in_intervals
 from skgrowth._model.likelihood.terms import Encoded, Kernel, Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter

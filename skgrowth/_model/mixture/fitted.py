@@ -1,34 +1,20 @@
 """A model with values for its parameters, and all that follows from them, in the user's units."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import reduce
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from scipy.special import softmax
 from sklearn.utils import gen_batches
 
 from skgrowth._data.panel import Panel
-from skgrowth._model import moments, outcomes, unknowns
+from skgrowth._model import unknowns
 from skgrowth._model.components.base import Component
-from skgrowth._model.components.regressions import transfer
-from skgrowth._model.design_matrix import predictable
-from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture.core import WORKING_CELLS
 from skgrowth._model.mixture.subjects import Subjects
 from skgrowth._model.mixture.wave_fit import WaveFit
-from skgrowth._model.model import Model
-from skgrowth._model.moments import Inputs, Parts
 from skgrowth._model.parameters.parameter import Boundary, Parameter
-from skgrowth._model.parameters.parameterization import Parameterization
-from skgrowth._model.posterior import RandomEffectPosterior
-from skgrowth._model.process import Process
-from skgrowth._model.profiles import Profile
 from skgrowth._model.simulation import simulate
-from skgrowth._utils.typing import Booleans, Floats, Integers
-from skgrowth.families._base import Latent, averaged
-from skgrowth.families._latent import Link
+from skgrowth._utils.typing import Floats, Integers
 
 
 class FittedMixture(WaveFit, Subjects):

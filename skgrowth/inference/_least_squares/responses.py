@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from skgrowth._data.screening import suspicions
+from skgrowth._data.structures import TwoPart
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
 from skgrowth._estimators.training import Training
 from skgrowth._model.components.residuals import Residuals
@@ -58,6 +59,8 @@ def read_responses(estimator: TrajectoryMixture, X: Table, sample_weight: Any) -
             "Least squares fits means and covariances, which cannot tell classes apart. Use a LatentGrowthCurve, or "
             "n_components=1."
         )
+    if isinstance(settings["outcome"], TwoPart):
+        raise ValueError("A TwoPart's amounts are missing whenever it is zero, which least squares cannot allow for.")
     settings |= {"family": _responses(settings), "n_nodes": "auto"}
     training = Training.read(settings, X, sample_weight, None)
     _refuse_without_moments(training.model)
