@@ -129,7 +129,10 @@ def per_outcome(settings: Mapping[str, Any], parameter: str, name: str) -> Any:
     names += [] if later is None else list(map(str, later)) if is_list(later) else [str(later)]
     unknown = [key for key in value if str(key) not in names]
     if unknown:
-        raise ValueError(f"{parameter} has the key {quoted(unknown)}, but outcome is no dict with that key.")
+        raise ValueError(
+            f"{parameter} has the key {quoted(unknown)}, but outcome is no dict with that key. Name the outcomes, as "
+            f"in outcome={{{unknown[0]!r}: its columns}}."
+        )
     return next((each for key, each in value.items() if str(key) == name), None)
 
 

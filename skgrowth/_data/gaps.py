@@ -23,6 +23,7 @@ def incomplete_covariates(frame: pd.DataFrame, roles: Roles) -> Iterator[str]:
             if gaps[counted].all():
                 raise ValueError(f"Covariate '{covariate.name}' is missing for every subject. Leave it out.")
             if gaps[counted].any():
+                _refuse_one_value(covariate, one_each(frame[covariate.name])[counted & ~gaps])
                 yield covariate.name
 
 
@@ -34,6 +35,15 @@ def incomplete_waves(frame: pd.DataFrame, roles: Roles) -> Iterator[str]:
             pairs = zip(labels, roles.outcome, strict=False)
             if any(gaps[label].any() and frame[wave][gaps[label]].notna().any() for label, wave in pairs):
                 yield from (label for label, own in gaps.items() if not own.all())
+
+
+def _refuse_one_value(covariate: Covariate, known: pd.Series) -> None:
+    """Such as a box that is ticked or left blank."""
+    if covariate.terms and known.nunique() == 1:
+        raise ValueError(
+            f"Covariate '{covariate.name}' is either {known.iloc[0]} or missing. If a blank stands for a value, such "
+            "as no, fill that in. Otherwise leave the covariate out."
+        )
 
 
 def _gaps(covariate: Covariate, column: pd.Series) -> Booleans:

@@ -27,6 +27,7 @@ MOST_COMBINATIONS = 250  # of levels, and of three nodes along each number; beyo
 ROUGH_POINTS, POINTS = 32, 256
 MOST_STEPS = 100  # of EM, for the covariates alone
 RIDGE = 1e-6  # keeps a regression finite where one covariate determines another
+EXACT = 1e-5  # a residual SD, in the covariate's own, that only rounding explains
 
 
 class Column(NamedTuple):
@@ -68,8 +69,10 @@ class CovariateDistribution:
         for covariate in (each for each in self.roles.single_covariates if each.name in self.roles.incomplete):
             own = values[:, self.terms[covariate.name]]
             seen = np.unique(own[~np.isnan(own).any(axis=1)], axis=0)
-            dummies = np.eye(own.shape[1] + 1)[:, 1:]
-            levels[covariate.name] = dummies if covariate.levels else seen if len(seen) <= 2 else None
+            if covariate.levels and len(seen) > 1:
+                levels[covariate.name] = np.eye(own.shape[1] + 1)[:, 1:]
+            else:
+                levels[covariate.name] = seen if len(seen) <= 2 else None
         scales = centre_and_scale(values, panel.weights)
         triangle = np.linalg.qr(
             np.pad(Standardiser(*scales).with_constant(values), ((0, len(self.names)), (0, 0))), "r"
@@ -113,7 +116,8 @@ class CovariateDistribution:
     def log_densities(self, values: Floats, coefficients: list[Floats] | None = None) -> Floats:
         """Of the values that are known, less what the kernels leave out. A normal one's last is its variance."""
         total = np.zeros(len(values))
-        for regression, own in zip(self.regressions, coefficients or self.coefficients, strict=True):
+        coefficients = self.coefficients if coefficients is None else coefficients
+        for regression, own in zip(self.regressions, coefficients, strict=True):
             rows, response, columns = self.rows(regression, values)
             if regression.earlier is None:
                 total[rows] -= ((response - columns @ own[:-1]) ** 2 / own[-1] + np.log(own[-1])) / 2
@@ -124,6 +128,7 @@ class CovariateDistribution:
     def _fit(self, panel: Panel) -> tuple[list[Floats], Floats, Floats]:
         """By EM, from regressions on covariates whose gaps are at their means."""
         values, gaps = self.values(panel), self.gaps(panel)
+        self._refuse_determined(values)
         coefficients = [self._regress(each, values, panel.weights, None) for each in self.regressions]
         mean, covariance = self._moments(values, panel.weights)
         last = -np.inf
@@ -139,6 +144,19 @@ class CovariateDistribution:
                 break
             last = value
         return coefficients, mean, covariance
+
+    def _refuse_determined(self, values: Floats) -> None:
+        """A number that those before it fix exactly has no normal density."""
+        for regression in (each for each in self.regressions if each.earlier is None):
+            rows, response, columns = self.rows(regression, values)
+            whole = ~np.isnan(values[rows, : regression.term]).any(axis=1)
+            response, columns = response[whole], columns[whole]
+            residuals = response - columns @ np.linalg.lstsq(columns, response)[0]
+            if len(np.unique(response)) > columns.shape[1] and residuals.std() < EXACT:
+                raise ValueError(
+                    f"Covariate '{regression.name}' follows exactly from other covariates, or from its earlier waves "
+                    "as an age does, so the gaps among them are not unknown. Compute them, and fill them in."
+                )
 
     def _moments(self, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
         standard = self.standard.with_constant(values)[:, 1:]

@@ -112,8 +112,8 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
     if solution.quadrature_error > ACCURACY:
         yield Caution(
             "quadrature",
-            f"The quadrature may miss the log-likelihood by {solution.quadrature_error:.2g}. Raise n_nodes, or name "
-            "fewer random_effects.",
+            f"The quadrature may miss the log-likelihood by {solution.quadrature_error:.2g}. LGMMClassifier and "
+            "LatentGrowthCurve can take more n_nodes, or fewer random_effects.",
             ConvergenceWarning,
         )
     separated = [label for label in solution.separated if label not in solution.never_seen]

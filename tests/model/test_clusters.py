@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logsumexp, roots_hermitenorm
-from scipy.stats import multivariate_normal, poisson
+from scipy.stats import multivariate_normal, norm, poisson
 
 import skgrowth as sg
 from skgrowth import inference
@@ -205,3 +205,16 @@ def test_it_is_saved(one_class, tmp_path):
 def test_refusals(change, settings, message):
     with pytest.raises(ValueError, match=message):
         curve().set_params(**settings).fit(clinics().assign(**change))
+
+
+def test_a_clusters_posterior_may_have_a_mode_for_each_class():
+    """Classes that differ only in level can stand in for each other, if the whole cluster is shifted."""
+    X = clinics(20, spread=(1.5, 0))
+    model = sg.GBTMRegressor(3, outcome="y", nested=sg.Nested("clinic"), random_state=0).fit(X)
+    at, z = model.parameters(None)["estimate"], np.linspace(-7, 7, 1401)
+    curves = np.array([LINE @ at[[f"intercept[{k}]", f"linear[{k}]"]] for k in range(3)])
+    errors = X[WAVES].to_numpy()[:, None, None] - curves[:, None] - at["var(intercept@clinic)"] ** 0.5 * z[:, None]
+    by_class = np.nansum(norm.logpdf(errors, scale=at["var(residual)"] ** 0.5), axis=3)
+    by_subject = logsumexp(by_class + np.log(model.weights_)[:, None], axis=1)
+    by_clinic = pd.DataFrame(by_subject).groupby(X["clinic"]).sum().to_numpy()
+    assert model.log_likelihood_ == pytest.approx(logsumexp(by_clinic + norm.logpdf(z), 1, b=0.01).sum(), abs=0.01)

@@ -160,3 +160,16 @@ def test_own_rates_agree_with_brute_force_and_are_sampled():
 def test_refusals(settings, message):
     with pytest.raises(ValueError, match=message):
         sg.LatentGrowthCurve(outcome="y", **VARYING | settings).fit(stressed(40))
+
+
+def test_the_rule_keeps_hold_of_a_narrow_and_curved_posterior():
+    """With little noise, a subject's level and rate trade off along a thin ridge. A link cannot fit worse."""
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=(160, 1))
+    level = 12 + 2 * z + 2 * rng.normal(size=(160, 1))
+    y = level + 8 * (1 - np.exp(-(0.7 + 0.2 * z) * TIMES[:5])) + 0.4 * rng.normal(size=(160, 5))
+    X = pd.DataFrame(y).add_prefix("y_").assign(ill=np.arange(160) % 2)
+    own = {"outcome": "y", "basis": basis.Exponential(), "random_effects": ["intercept", "rate"], "random_state": 0}
+    alone = sg.LatentGrowthCurve(**own).fit(X)
+    linked = sg.LatentGrowthCurve(**own, distal_outcomes=["ill"], family={"ill": "bernoulli"}).fit(X)
+    assert linked.log_likelihood_ >= alone.log_likelihood_ + 160 * np.log(0.5) - 0.01

@@ -217,3 +217,24 @@ def test_a_group_must_be_known():
 def test_a_covariate_that_nobody_has_is_refused():
     with pytest.raises(ValueError, match="'x0' is missing for every subject"):
         sg.LatentGrowthCurve(growth_covariates=["x0"], **LEVEL).fit(study().assign(x0=np.nan))
+
+
+@pytest.mark.parametrize("ticked", [1.0, True])
+def test_a_box_that_is_ticked_or_blank_is_refused(ticked):
+    X = study().assign(smokes=[ticked, None] * 150)
+    with pytest.raises(ValueError, match=f"'smokes' is either {ticked} or missing. If a blank stands for a value"):
+        sg.LatentGrowthCurve(growth_covariates=["smokes"], **LEVEL).fit(X)
+
+
+def test_a_gap_in_an_age_that_rises_with_the_waves_is_refused():
+    X = study().assign(**{f"age_{t}": np.linspace(20, 60, 300) + t for t in range(4)})
+    X.loc[5, "age_2"] = np.nan
+    with pytest.raises(ValueError, match="'age_1' follows exactly from other covariates, or from its earlier waves"):
+        sg.LatentGrowthCurve(time_varying={"age": "age"}, **LEVEL).fit(X)
+
+
+def test_a_gap_at_a_wave_where_all_have_one_value_takes_that_value():
+    X = study().assign(**{f"treated_{t}": t > 1 for t in range(4)})
+    gaps = X.assign(treated_3=X["treated_3"].where(X.index > 30))
+    fits = [sg.LatentGrowthCurve(time_varying={"treated": "treated"}, **LEVEL).fit(each) for each in (X, gaps)]
+    assert fits[1].log_likelihood_ == pytest.approx(fits[0].log_likelihood_, abs=1e-4)

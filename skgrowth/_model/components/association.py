@@ -65,13 +65,13 @@ class Association(Component):
     def check_constraints(self) -> None:
         model, factors = self.model, self.model.factors
         obstacles = {
+            "mediators, distal outcomes or regressions": factors.paths or model.processes != model.repeated,
             "an outcome that is not Gaussian": not model.gaussian.all() or model.scale,
             "nested or indicators": factors.nested
             or model.specification.nested_effects
             or model.specification.indicators,
             "gaps in covariates; impute them": model.covariates,
             "an estimated shape": any(process.shapes for process in model.processes),
-            "mediators, distal outcomes or regressions": factors.paths or model.processes != model.repeated,
             "residual_correlation, lagged or free": model.serial or model.links_waves,
             "allow_improper": model.specification.allow_improper,
             f"over {MOST_EFFECTS} random effects, counting any fixed factor before a random one": factors.n_random

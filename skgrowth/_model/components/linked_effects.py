@@ -43,10 +43,12 @@ class LinkedEffects(Component, SharedEffects):
             "classes that are known for only some subjects": model.find(Labelling),
             "allow_improper": model.specification.allow_improper,
         }
+        distal = any(series.role == "distal" for series in model.roles.series)
+        remedy = " To unlink a distal outcome, give it [] in regressions." if distal else ""
         for clash in filter(clashes.get, clashes):
             raise ValueError(
                 f"The random effects {quoted(self.names)} set a subject's shape or link unlike outcomes, "
-                f"which cannot be combined with {clash}. To unlink a distal outcome, give it [] in regressions."
+                f"which cannot be combined with {clash}.{remedy}"
             )
 
     def separate(self, cell: Any) -> Any:

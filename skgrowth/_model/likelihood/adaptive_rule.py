@@ -18,6 +18,8 @@ PROBES = 3  # along each axis
 MOST_MOVES, BOLD_MOVES = 20, 6  # later moves go half-way, lest a posterior with two modes keep the rule swinging
 LEAST_PRECISION = 0.25  # so that a rule at most doubles its width in a move
 LONGEST_MOVE = 4.0  # unless the posterior is normal; in the prior's standard deviations
+SPACING = 0.5  # of evenly spaced nodes on a cluster's posterior, in the rule's standard deviations
+ASTRAY = 10.0  # a rule whose probes all lie this far below the logarithm at an earlier one has lost its posterior
 
 OfNodes = Callable[[Floats], Floats]  # from (nodes, units, effects) to (nodes, units)
 
@@ -27,12 +29,27 @@ class Integrated(NamedTuple):
     log_terms: Floats  # (nodes, units): their exponentials sum to each unit's integral
 
 
+class _Highest(NamedTuple):
+    """Each unit's best probe so far: the logarithm of the integrand, where it lay, and the rule that it was part of."""
+
+    heights: Floats
+    nodes: Floats
+    roots: Floats
+
+
 class AdaptiveRule:
     """For integrals over standard normal variables."""
 
-    def __init__(self, n_units: int, rank: int, count: int, *, exact: bool) -> None:
-        """`exact` says that every posterior is normal, and is to be integrated to the last digits."""
-        self.exact, self.points, self.log_weights = exact, *quadrature.grid(rank, count)
+    def __init__(self, n_units: int, rank: int, count: int, *, exact: bool, of_clusters: bool) -> None:
+        """`exact` says that every posterior is normal, and is to be integrated to the last digits.
+
+        A cluster's needs many nodes only if it has other modes, so they reach further instead of lying closer.
+        """
+        points, log_weights = quadrature.grid(rank, count)
+        wide = of_clusters and count > quadrature.MOST_HERMITE
+        stretch = count * SPACING / (2 * quadrature.REACH) if wide else 1.0
+        self.exact, self.points = exact, stretch * points
+        self.log_weights = log_weights + rank * np.log(stretch) + (points**2 - self.points**2).sum(axis=1) / 2
         self.centres, self.roots = np.zeros((n_units, rank)), np.tile(np.eye(rank), (n_units, 1, 1))
         self.limits = np.full(n_units, EXACT_DRIFT if exact else DRIFT * (count / PROBES) ** 0.5)
         self.probes, log_weights = quadrature.grid(rank, PROBES)
@@ -52,18 +69,30 @@ class AdaptiveRule:
 
         One that will not settle is allowed more from then on.
         """
+        highest = _Highest(np.full(len(self.centres), -np.inf), self.centres.copy(), self.roots.copy())
         for moves in range(MOST_MOVES + 1):
             nodes, ratios = self._ratios(log_likelihoods, self.probes)
             moments = np.maximum(ratios - ratios.max(axis=0), -1e12).T @ self.projection
             drifts = np.abs(moments).max(axis=1, initial=0)
             if (drifts < (self.limits / 2 if moves else self.limits)).all() or moves == MOST_MOVES:
                 break
-            far = drifts > self.limits / 8
+            far = (drifts > self.limits / 8) & ~self._recall(highest, nodes, ratios)
             slopes, bends = np.split(moments[far] * (1.0 if moves < BOLD_MOVES else 0.5), [nodes.shape[2]], axis=1)
-            self._move(far, slopes, bends.reshape(*slopes.shape, -1))
+            self._move(far, slopes, bends.reshape(*slopes.shape, nodes.shape[2]))
         if moves == MOST_MOVES:
             self.limits = np.maximum(self.limits, np.minimum(3 * drifts, 2.0))
         return nodes, ratios
+
+    def _recall(self, highest: _Highest, nodes: Floats, ratios: Floats) -> Booleans:
+        """Note the highest probes in place. Send the rules that have gone astray back there, narrower; return which."""
+        heights = ratios - (self.probes**2).sum(axis=1)[:, None] / 2
+        tops = heights.max(axis=0)
+        higher, astray = tops > highest.heights, tops < highest.heights - ASTRAY
+        highest.heights[higher], highest.roots[higher] = tops[higher], self.roots[higher]
+        highest.nodes[higher] = nodes[heights.argmax(axis=0)[higher], np.flatnonzero(higher)]
+        highest.roots[astray] /= 4
+        self.centres[astray], self.roots[astray] = highest.nodes[astray], highest.roots[astray]
+        return astray
 
     def _ratios(self, log_likelihoods: OfNodes, points: Floats) -> tuple[Floats, Floats]:
         """Nodes; and the integrand over the normal density that the rule is made for, which should be constant."""
@@ -87,6 +116,7 @@ class AdaptiveRule:
         spreads = vectors / np.sqrt(np.maximum(spectrum, LEAST_PRECISION))[:, None]
         roots = self.roots[units]
         steps = (roots @ spreads @ spreads.swapaxes(1, 2) @ slopes[:, :, None])[..., 0]
-        self.centres[units] += steps if self.exact else steps.clip(-LONGEST_MOVE, LONGEST_MOVE)
+        lengths = np.abs(steps).max(axis=1, keepdims=True, initial=LONGEST_MOVE)
+        self.centres[units] += steps if self.exact else steps * (LONGEST_MOVE / lengths)
         narrowed = vectors / np.clip(spectrum, LEAST_PRECISION, 1e8 if self.exact else 1e4)[:, None]
         self.roots[units] = roots @ np.linalg.cholesky(narrowed @ vectors.swapaxes(1, 2))

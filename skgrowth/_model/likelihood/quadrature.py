@@ -26,7 +26,7 @@ SHARED_LEVELS = {
 }
 # And for a subject's missing covariates, whose nodes are placed by their other covariates alone.
 COVARIATE_LEVELS = {
-    1: (2, 3, 5, 7, 11, 17, 25, 41, 71),
+    1: (2, 3, 5, 7, 11, 25, 71, 161, 281),
     2: (2, 3, 4, 5, 7, 9, 13, 19, 27),
     3: (2, 2, 3, 4, 5, 7, 9, 13, 17),
     4: (2, 2, 3, 3, 4, 5, 7, 9, 11),

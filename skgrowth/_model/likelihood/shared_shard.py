@@ -5,6 +5,7 @@ whose passes take that class as known.
 """
 
 from dataclasses import replace
+from functools import partial
 from types import ModuleType
 from typing import NamedTuple
 
@@ -66,7 +67,8 @@ class Integral:
         n_units, rank, count = len(self.unit_weights), shared.count(n_classes), shared.node_count(n_classes, level)
         self.by_class = n_classes > 1 and panel.cluster is None
         exact = n_classes == 1 and model.plan.purely_gaussian and not (model.scale or model.own_shapes)
-        self.rules = [AdaptiveRule(n_units, rank, count, exact=exact) for _ in range(n_classes if self.by_class else 1)]
+        rule = partial(AdaptiveRule, n_units, rank, count, exact=exact, of_clusters=panel.cluster is not None)
+        self.rules = [rule() for _ in range(n_classes if self.by_class else 1)]
         self.scatter, self.smallest_variance = _scatter(n_units, rank), np.inf
 
         # With values as varied as real ones, no two subjects are merged, and the information has their scale.

@@ -31,7 +31,7 @@ def require(name: str) -> ModuleType:
             warnings.filterwarnings("ignore", r"\s*ArviZ is undergoing", FutureWarning)
             return import_module(name)
     except ModuleNotFoundError as error:
-        raise ImportError('Posterior sampling needs nutpie and ArviZ: pip install "skgrowth[bayes]".') from error
+        raise ImportError("Posterior sampling needs nutpie and ArviZ. Install skgrowth's bayes extra.") from error
 
 
 def variable_name(label: str) -> str:
