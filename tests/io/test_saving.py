@@ -8,26 +8,42 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from catalogue import FUNCTIONS, MODELS, cohort
+from catalogue import FUNCTIONS, MODELS, cohort, gbtm, lgmm
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
+from richer import RICHER, richer, richer_cohort
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 import skgrowth as sg
-from skgrowth import inference
+from skgrowth import families, inference
 from skgrowth._io.files import FORMAT, _checksum
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # few starts, on few subjects
-RELEASED = [1]  # the formats that have sample files
 X, STORED = cohort(), Path(__file__).parents[1] / "saved"
+#: What format 1 could not hold. They are fitted to `richer_cohort`.
+LATER = {name: richer(name) for name in RICHER} | {
+    "association": lgmm("y", time_columns="t", event=("end", "died"), event_association="level", dropout=True),
+    "skew t": lgmm("y", family="skew_t", residual_correlation="ou", equal=["linear"]),
+    "probit": lgmm("level", family=families.Ordinal(link="probit"), n_components=1),
+    "zinb": gbtm("count", family="zinb"),
+    "freed": lgmm("y", free=["intercept@y_2", "cov(residual@y_0,residual@y_1)"]),
+    "link": lgmm("skewed", family=families.LatentProcess(knots=3)),
+    "search": sg.SpecificationSearch(lgmm("y"), 2, random_state=0),
+    "named": gbtm("y"),
+}
+RELEASED = {1: list(MODELS), 2: [*MODELS, *LATER]}  # the formats that have sample files, and their models
 
 
 @cache
 def fit(name):
-    return clone(MODELS[name]).fit(X)
+    if name in MODELS:
+        return clone(MODELS[name]).fit(X)
+    model = clone(LATER[name]).fit(richer_cohort())
+    return model.name_classes(["low", "high"], order=["high", "low"]) if name == "named" else model
 
 
 @pytest.fixture
@@ -149,13 +165,13 @@ def test_a_failed_write_leaves_the_old_file(path, monkeypatch):
     assert [each.read_bytes() for each in path.parent.iterdir()] == [before]
 
 
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("number", RELEASED)
+@pytest.mark.parametrize(("number", "name"), [(number, name) for number, names in RELEASED.items() for name in names])
 def test_every_format_still_opens(number, name, tmp_path):
     with zipfile.ZipFile(STORED / f"format-{number}.zip") as archive:
         model = sg.load_model(archive.extract(f"{name}.json", tmp_path), functions=FUNCTIONS)
         expected = json.loads(archive.read("expected.json"))[name]
-    for key, found in answers(model).items():
+        rows = pd.read_json(archive.open("rows.json"), orient="table") if name in LATER else X[:8]
+    for key, found in answers(model, rows).items():
         assert_allclose(found, np.array(expected[key], float), rtol=1e-7, atol=1e-9, err_msg=key)
 
 
@@ -185,8 +201,8 @@ def test_another_program_can_read_the_estimates_and_their_covariance(path):
     assert_allclose(np.diag(np.reshape(covariance["items"], covariance["shape"])), table["std_error"] ** 2)
 
 
-def answers(model):
-    found = {method: getattr(model, method)(X[:8]) for method in ("transform", "predict_trajectory", "score_samples")}
+def answers(model, rows):
+    found = {method: getattr(model, method)(rows) for method in ("transform", "predict_trajectory", "score_samples")}
     return found | {"table": model.parameters()[["estimate", "std_error"]].to_numpy(), "bic": model.bic()}
 
 
@@ -203,8 +219,11 @@ def test_a_model_of_format_1_predicts_y_as_it_did(name, method, wages, tmp_path)
 
 if __name__ == "__main__":
     with zipfile.ZipFile(STORED / f"format-{FORMAT}.zip", "x", zipfile.ZIP_DEFLATED) as new:
-        for each in MODELS:
+        for each in RELEASED[FORMAT]:
             new.write(draft := sg.save_model(fit(each), STORED / "draft.json"), f"{each}.json")
             draft.unlink()
-        results = {each: answers(fit(each)) for each in MODELS}
+        new.writestr("rows.json", richer_cohort()[:8].to_json(orient="table", double_precision=15))
+        results = {
+            each: answers(fit(each), richer_cohort()[:8] if each in LATER else X[:8]) for each in RELEASED[FORMAT]
+        }
         new.writestr("expected.json", json.dumps(results, default=np.ndarray.tolist))
