@@ -377,5 +377,5 @@ def test_refusals(monkeypatch):
     with pytest.raises(ValueError, match="factor_scale"):
         inference.sample_posterior(scaled, X, {"var(linear)": stats.expon()})
     monkeypatch.setitem(sys.modules, "nutpie", None)
-    with pytest.raises(ImportError, match=r"skgrowth\[bayes\]"):
+    with pytest.raises(ImportError, match="bayes extra"):
         inference.sample_posterior(model, X)

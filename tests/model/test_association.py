@@ -310,4 +310,4 @@ def test_saving_the_blrt_and_dropout(tmp_path):
 def test_what_is_refused(options, message):
     X = cohort(100)
     with pytest.raises(ValueError, match=message):
-        estimator(**options).fit(X.assign(level=X["x"], site=X.index % 10, gappy=X["x"].mask(X.index < 5)))
+        estimator(**options).fit(X.assign(level=X["x"], site=X.index % 10, gappy=X["x"].abs()[5:]))
