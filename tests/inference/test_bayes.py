@@ -156,7 +156,7 @@ def test_without_data_the_draws_follow_the_priors(case, no_data):
     with pytest.MonkeyPatch.context() as patch:  # the fit's own doubts are not the matter here
         patch.setattr("skgrowth._estimators.base.warn", lambda _: None)
         model = sg.LatentGrowthCurve(outcome="y", random_state=0, **options).fit(X)
-    trace = inference.sample_posterior(model, X, priors, draws=1500, target_accept=0.9, log_likelihood=False)
+    trace = inference.sample_posterior(model, X, priors, draws=3000, target_accept=0.9, log_likelihood=False)
     for name, prior in priors.items():
         draws = drawn(trace, name.replace("sd(", "var("))
         assert arviz.ess(draws.reshape(4, -1)) > 1000

@@ -82,7 +82,7 @@ def test_a_zero_is_no_gap_in_a_two_part_outcome(tmp_path):
         "utf-8"
     )
     display = plots.ResidualDisplay.from_estimator(model, complete, outcome="amount")
-    assert len(display.points) == (complete.filter(like="cost_") > 0).sum(axis=None).sum()
+    assert len(display.points) == (complete.filter(like="cost_") > 0).to_numpy().sum()
     pyplot.close("all")
 
 
