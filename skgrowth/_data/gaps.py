@@ -16,14 +16,15 @@ MOST_INCOMPLETE_WAVES = 20  # each has a regression on all those before it
 def incomplete_covariates(frame: pd.DataFrame, roles: Roles) -> Iterator[str]:
     """Those that some subject with data lacks. A group must be known."""
     for covariate in roles.single_covariates:
-        gaps = _gaps(covariate, one_each(frame[covariate.name]))
+        column = one_each(frame[covariate.name])
+        gaps = _gaps(covariate, column)
         if gaps.any() and covariate != roles.group:
             described = {label for series in roles.series for label in roles.columns_at(series)}
             counted = frame[[*described, *roles.endpoint_labels]].notna().any(axis=1).to_numpy()
             if gaps[counted].all():
                 raise ValueError(f"Covariate '{covariate.name}' is missing for every subject. Leave it out.")
             if gaps[counted].any():
-                _refuse_one_value(covariate, one_each(frame[covariate.name])[counted & ~gaps])
+                _refuse_one_value(covariate, column[counted & ~gaps])
                 yield covariate.name
 
 

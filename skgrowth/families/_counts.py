@@ -54,7 +54,19 @@ class Poisson(Family):
 
 
 @dataclass(frozen=True, repr=False)
-class ZeroInflatedPoisson(Poisson):
+class _WithExtraZeros(Poisson):
+    """The settings of the log odds of an extra zero."""
+
+    degree: int = 0
+    covariates: Any = None
+
+    @property
+    def inflation_covariates(self) -> Any:
+        return self.covariates
+
+
+@dataclass(frozen=True, repr=False)
+class ZeroInflatedPoisson(_WithExtraZeros):
     """Counts with excess zeros. Each value is either an extra zero or a Poisson count.
 
     The growth factors describe the log rate of the Poisson counts. ``zero_inflation`` is the log odds of an extra zero.
@@ -85,13 +97,6 @@ class ZeroInflatedPoisson(Poisson):
     Nagin, D. S., and Land, K. C. (1993). Age, criminal careers, and population heterogeneity: Specification and
     estimation of a nonparametric, mixed Poisson model. Criminology, 31, 327-362.
     """
-
-    degree: int = 0
-    covariates: Any = None
-
-    @property
-    def inflation_covariates(self) -> Any:
-        return self.covariates
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _ZeroInflated(outcome, _Poisson(outcome), self.degree)
@@ -124,7 +129,7 @@ class NegativeBinomial(Poisson):
 
 
 @dataclass(frozen=True, repr=False)
-class ZeroInflatedNegativeBinomial(Poisson):
+class ZeroInflatedNegativeBinomial(_WithExtraZeros):
     """Counts with excess zeros and excess variance. Each value is either an extra zero or a negative binomial count.
 
     It has the ``dispersion`` of `NegativeBinomial` and the ``zero_inflation`` of `ZeroInflatedPoisson`. The classes
@@ -158,13 +163,6 @@ class ZeroInflatedNegativeBinomial(Poisson):
     >>> print(model.parameters().loc["dispersion", "estimate"].round(1))
     0.5
     """
-
-    degree: int = 0
-    covariates: Any = None
-
-    @property
-    def inflation_covariates(self) -> Any:
-        return self.covariates
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _ZeroInflated(outcome, _NegativeBinomial(outcome), self.degree)
