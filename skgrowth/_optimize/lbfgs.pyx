@@ -32,6 +32,7 @@ cdef enum:
     RENEW_EVERY = 12   # iterations between renewals of the information
 
 cdef double LONGEST_STEP = 0.5  # in any unconstrained parameter, relative to 1 + its size; the data are standardised
+cdef double SHORTEST_STEP = 1e-14  # of the longest; one that is shorter is lost in rounding, however steep the slope
 cdef double BOLDNESS = 1.5      # of the base matrix's step, once the memory is in use: an EM step always falls short
 cdef double RIDGE = 0.005       # per unit of class share; holds unidentified parameters still
 cdef Py_ssize_t SLOW_TO_FACTORISE = 300  # unconstrained parameters; with more, look for an interrupt while doing so
@@ -294,7 +295,7 @@ cdef class LBFGS:
                 break
             # The maximum of the parabola through what is known, kept away from both ends.
             length *= max(0.1, min(0.5, 0.5 * length * slope / (length * slope - gain)))
-            if length * slope < noise:
+            if length * slope < noise or length < SHORTEST_STEP * longest:
                 return False
         while 1 <= length < longest and dot(self.trial.gradient, self.direction, self.P) > 0.9 * slope:
             length = min(4 * length, longest)
