@@ -53,12 +53,14 @@ cdef class Gaussian(Term):
     """A class's parameters: eta's coefficients (covariates x columns), Psi's lower triangle by rows, then s."""
 
     cdef Py_ssize_t n_columns, n_covariates, n_random, n_variances, most_rows, stride, factor_size, last_factorised
+    cdef Py_ssize_t last_inverted
     cdef Py_ssize_t n_pooled  # variances that can have surplus rows
     cdef bint reduced         # there is one variance
     cdef const double* internal
     cdef Py_ssize_t* row_start
     cdef Py_ssize_t* design_start
     cdef Py_ssize_t* design_number
+    cdef Py_ssize_t* alike   # how many blocks from each one on have its design
     cdef Py_ssize_t* row_variance
     cdef Py_ssize_t* has_surplus
     cdef Py_ssize_t* owner   # the first class with the same covariance
@@ -87,6 +89,7 @@ cdef class Gaussian(Term):
         self.row_start = self.indices(visits.row_start)
         self.design_start = self.indices(visits.design_start)
         self.design_number = self.indices(visits.design_number)
+        self.alike = self.indices(visits.alike)
         self.row_variance = self.indices(visits.row_variance)
         self.owner = self.indices(np.empty(n_classes, np.intp))
         self.y = self.vectors(visits.y)
@@ -106,7 +109,7 @@ cdef class Gaussian(Term):
         cdef double variance
         self.internal = internal
         self.stride = stride
-        self.last_factorised = -1
+        self.last_factorised, self.last_inverted = -1, -1
         self.smallest[0] = splat(1.0)
         for k in range(self.n_classes):
             other = 0
@@ -172,61 +175,22 @@ cdef class Gaussian(Term):
             self.serve(request, Shape(w, q, False, True))
 
     cdef inline void serve(self, Request request, Shape shape) noexcept nogil:
-        cdef Py_ssize_t block, k
-        cdef bint plain = shape.square and shape.random == 0 and self.n_covariates == 1
-        plain = plain and self.design_number[request.first] == self.design_number[request.first + request.count - 1]
+        cdef Py_ssize_t block = request.first, k
         if request.task == INFORMATION:
             self.inform(request, shape)
             return
         if request.task == SCORES:
-            if plain:
-                self.square_errors(SCORES, request.k, request, shape.columns)
-            else:
-                self.sweep(SCORES, request.k, request, shape)
+            self.sweep(SCORES, request.k, request, shape)
             return
-        for block in range(request.first, request.first + request.count):
+        while block < request.first + request.count:
             if self.design_number[block] != self.last_factorised:
                 self.last_factorised = self.design_number[block]
                 for k in range(self.n_classes):
                     if self.owner[k] == k:
                         self.factorise(block, k, shape)
+            block += self.alike[block]
         for k in range(self.n_classes):
-            if plain:
-                self.square_errors(DENSITIES, k, request, shape.columns)
-            else:
-                self.sweep(DENSITIES, k, request, shape)
-
-    cdef inline void square_errors(self, Task task, Py_ssize_t k, Request request, Py_ssize_t w) noexcept nogil:
-        """`sweep`, for blocks with one mean and independent rows: the design can wait until they are summed."""
-        cdef const vec* design = self.design + self.design_start[request.first] * (w + 1)
-        cdef const vec* y = self.y + request.first * w
-        cdef const vec* surplus = self.surplus + 2 * request.first
-        cdef vec means[FEW]
-        cdef vec errors[FEW]
-        cdef vec log_variance = self.pooled[2 * k], precision = self.pooled[2 * k + 1], error, squares, visits
-        cdef vec rows = splat(0.0), all_squares = splat(0.0), all_visits = splat(0.0)
-        cdef Py_ssize_t b, t, j
-        for t in range(w):
-            means[t], errors[t], rows = splat(0.0), splat(0.0), rows + design[t * (w + 1) + w]
-            for j in range(w):
-                means[t] = means[t] + design[t * (w + 1) + j] * self.internal[k * self.stride + j]
-        for b in range(request.count):
-            visits, squares = rows + surplus[2 * b], surplus[2 * b + 1]
-            for t in range(w):
-                error = y[b * w + t] - means[t]
-                squares = squares + error * error
-                if task == SCORES:
-                    errors[t] = errors[t] + request.weights[b] * error
-            if task == SCORES:
-                all_squares = all_squares + request.weights[b] * squares
-                all_visits = all_visits + request.weights[self.split + b] * visits
-            else:
-                request.out[k * CHUNK + b] = visits * (log_variance * -0.5) + squares * (precision * -0.5)
-        if task == SCORES:
-            for t in range(w):
-                for j in range(w):
-                    request.out[j] = request.out[j] + design[t * (w + 1) + j] * (errors[t] * precision)
-            request.out[w] = request.out[w] + (all_squares * precision - all_visits) * precision * 0.5
+            self.sweep(DENSITIES, k, request, shape)
 
     cdef inline Py_ssize_t rows(self, Py_ssize_t block, Shape shape) noexcept nogil:
         return shape.columns if shape.square else self.row_start[block + 1] - self.row_start[block]
@@ -303,7 +267,7 @@ cdef class Gaussian(Term):
 
     cdef inline void sweep(self, Task task, Py_ssize_t k, Request request, Shape shape) noexcept nogil:
         """Filter one class over some blocks for its densities, or smooth for its scores."""
-        cdef Py_ssize_t w = shape.columns, q = shape.random, psi = self.n_covariates * w, b = 0, block, i, j, at
+        cdef Py_ssize_t w = shape.columns, q = shape.random, psi = self.n_covariates * w, b = 0, block, alike, i, j, at
         cdef vec* out = request.out
         cdef Totals totals
         for j in range(w if w <= FEW else 0):
@@ -313,11 +277,14 @@ cdef class Gaussian(Term):
         totals.variance = splat(0.0)
         while b < request.count:
             block = request.first + b
-            if (
-                shape.unrolled
-                and b + TOGETHER <= request.count
-                and self.design_number[block] == self.design_number[block + TOGETHER - 1]
-            ):
+            alike = min(self.alike[block], request.count - b)
+            if shape.square and self.n_covariates == 1 and alike >= TOGETHER:
+                if task == DENSITIES:
+                    self.square_errors(k, block, alike, shape, out + k * CHUNK + b)
+                else:
+                    self.pool_errors(k, block, alike, shape, request.weights + b, &totals)
+                b += alike
+            elif shape.unrolled and alike >= TOGETHER:
                 b += self.sweep_blocks(task, k, request, shape, b, TOGETHER, &totals)
             else:
                 b += self.sweep_blocks(task, k, request, shape, b, 1, &totals)
@@ -330,6 +297,81 @@ cdef class Gaussian(Term):
                 at = triangular(i) + j
                 out[psi + at] = out[psi + at] + totals.psi[at] * (0.5 if i == j else 1.0)
         out[psi + triangular(q)] = out[psi + triangular(q)] + totals.variance * 0.5
+
+    cdef inline void shared_means(self, Py_ssize_t k, Py_ssize_t block, Py_ssize_t w, vec* means) noexcept nogil:
+        cdef const vec* design = self.design + self.design_start[block] * (w + 1)
+        cdef Py_ssize_t t, j
+        for t in range(w):
+            means[t] = splat(0.0)
+            for j in range(w):
+                means[t] = means[t] + design[t * (w + 1) + j] * self.internal[k * self.stride + j]
+
+    cdef inline void square_errors(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, Shape shape, vec* log_densities
+    ) noexcept nogil:
+        """`filter`, for blocks with one mean and so few rows that inv(Sigma) is the shorter way."""
+        cdef Py_ssize_t w = shape.columns, b, s, t
+        cdef const vec* y = self.y + first * w
+        cdef const vec* surplus = self.surplus + 2 * first
+        cdef vec level = self.factors[self.owner[k] * CHUNK * self.factor_size + self.slot(first)] * -0.5
+        cdef vec per_row = self.pooled[2 * k] * -0.5, per_square = self.pooled[2 * k + 1] * -0.5, total, pulled
+        cdef vec means[FEW]
+        cdef vec errors[FEW]
+        cdef vec form[FEW][FEW]
+        self.shared_means(k, first, w, means)
+        self.invert(first, self.owner[k], shape)
+        for t in range(w):
+            for s in range(t + 1):
+                form[t][s] = self.solved[t * 2 * w + w + s] * (-0.5 if s == t else -1.0)
+        for b in range(count):
+            total = level + surplus[2 * b] * per_row + surplus[2 * b + 1] * per_square
+            for t in range(w):
+                errors[t] = y[b * w + t] - means[t]
+                pulled = form[t][t] * errors[t]
+                for s in range(t if shape.random else 0):
+                    pulled = pulled + form[t][s] * errors[s]
+                total = total + pulled * errors[t]
+            log_densities[b] = total
+
+    cdef inline void pool_errors(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, Shape shape, const vec* weights, Totals* totals
+    ) noexcept nogil:
+        """`smooth`, for the same blocks. Their scores follow from the weighted sums of their errors and products."""
+        cdef Py_ssize_t w = shape.columns, q = shape.random, b, s, t, i, j
+        cdef const vec* y = self.y + first * w
+        cdef const vec* surplus = self.surplus + 2 * first
+        cdef const vec* solved = self.solved
+        cdef vec weight = splat(0.0), rows = weight, squares = weight, precision = self.pooled[2 * k + 1], weighted
+        cdef vec means[FEW]
+        cdef vec errors[FEW]
+        cdef vec sums[FEW]
+        cdef vec products[FEW][FEW]
+        self.shared_means(k, first, w, means)
+        for t in range(w):
+            sums[t] = splat(0.0)
+            for s in range(w):
+                products[t][s] = splat(0.0)
+        for b in range(count):
+            weight, rows = weight + weights[self.split + b], rows + weights[self.split + b] * surplus[2 * b]
+            squares = squares + weights[b] * surplus[2 * b + 1]
+            for t in range(w):
+                errors[t] = y[b * w + t] - means[t]
+                weighted = weights[b] * errors[t]
+                sums[t] = sums[t] + weighted
+                for s in range(0 if q else t, t + 1):
+                    products[t][s] = products[t][s] + weighted * errors[s]
+
+        self.invert(first, self.owner[k], shape)
+        totals.variance = totals.variance + (squares * precision - rows) * precision
+        for t in range(w):
+            weighted = between(products, solved + w + t, solved + w + t, shape)
+            totals.variance = totals.variance + weighted - weight * solved[t * 2 * w + w + t]
+            for j in range(w):
+                totals.means[j] = totals.means[j] + sums[t] * solved[t * 2 * w + j]
+        for i in range(q):
+            for j in range(i + 1):
+                weighted = between(products, solved + i, solved + j, shape) - weight * solved[2 * w * w + i * w + j]
+                totals.psi[triangular(i) + j] = totals.psi[triangular(i) + j] + weighted
 
     cdef inline Py_ssize_t sweep_blocks(
         self, Task task, Py_ssize_t k, Request request, Shape shape, Py_ssize_t b, Py_ssize_t count, Totals* totals
@@ -466,19 +508,16 @@ cdef class Gaussian(Term):
         """Once for each run of blocks that have the same design."""
         cdef Py_ssize_t size = triangular(self.n_parameters), first = request.first, start = 0, stop, k
         while start < request.count:
-            stop = start + 1
-            while stop < request.count and self.design_number[first + stop] == self.design_number[first + start]:
-                stop += 1
+            stop = min(start + self.alike[first + start], request.count)
             for k in range(self.n_classes):
-                if k == 0 or self.owner[k] != self.owner[k - 1]:
-                    self.invert(first + start, self.owner[k], shape)
+                self.invert(first + start, self.owner[k], shape)
                 self.add_class_information(
                     k, first + start, stop - start, request.weights + k * CHUNK + start, request.out + k * size, shape
                 )
             start = stop
 
     cdef inline void invert(self, Py_ssize_t block, Py_ssize_t k, Shape shape) noexcept nogil:
-        """Fill `solved` by filtering and smoothing each unit vector."""
+        """Fill `solved` by filtering and smoothing each unit vector, unless it holds that design and class."""
         cdef Py_ssize_t w = shape.columns, q = shape.random, rows = self.rows(block, shape)
         cdef Py_ssize_t s, t, i, j
         cdef vec* design = self.design + self.design_start[block] * (w + 1)
@@ -487,6 +526,9 @@ cdef class Gaussian(Term):
         cdef vec* column
         cdef vec state[MAX_RANDOM]
         cdef vec total
+        if self.last_inverted == self.design_number[block] * self.n_classes + k:
+            return
+        self.last_inverted = self.design_number[block] * self.n_classes + k
         for s in range(rows):
             column = solved + s * (w + rows) + w
             for j in range(q):
@@ -565,3 +607,15 @@ cdef class Gaussian(Term):
                 surplus = surplus + weights[b] * self.surplus[2 * ((first + b) * self.n_pooled + j)]
             out = sums + triangular(variances + j) + variances + j
             out[0] = out[0] + surplus * precision * precision * 0.5
+
+
+cdef inline vec between(vec[FEW]* products, const vec* left, const vec* right, Shape shape) noexcept nogil:
+    """left' S right, for two columns of `solved` and the lower triangle of S. Independent rows need its diagonal."""
+    cdef Py_ssize_t w = shape.columns, s, t
+    cdef vec total = splat(0.0), pulled
+    for t in range(w):
+        pulled = splat(0.0)
+        for s in range(0 if shape.random else t, w if shape.random else t + 1):
+            pulled = pulled + products[max(s, t)][min(s, t)] * right[s * 2 * w]
+        total = total + left[t * 2 * w] * pulled
+    return total

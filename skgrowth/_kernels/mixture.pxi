@@ -37,6 +37,7 @@ lanes = LANES
 # several times as much as a multiplication. Arrays over a chunk are (classes, CHUNK).
 cdef enum:
     CHUNK = 16
+    SIDE_BY_SIDE = 4               # blocks whose exponentials hide each other's latency
     WORK_BETWEEN_CHECKS = 2000000  # for an interrupt; some tens of milliseconds
 
 chunk = CHUNK
@@ -160,23 +161,32 @@ cdef inline void add_psi_information(
                     out[triangular(m) + n] = out[triangular(m) + n] + weight * pair * (0.5 if m == n else 1.0)
 
 
-cdef inline vec exponentiate(vec* values, const vec* offsets, Py_ssize_t count, vec* top) noexcept nogil:
-    """Turn one block's values into exp(value + offset - top), where top is the largest. Return their sum."""
-    cdef Py_ssize_t k
-    cdef vec largest = values[0] + offsets[0], total = splat(0.0), power
+cdef inline void exponentiate(
+    vec* values, const vec* offsets, Py_ssize_t step, Py_ssize_t count, Py_ssize_t width, vec* tops, vec* totals
+) noexcept nogil:
+    """Turn the values of `width` blocks into exp(value + offset - top), where top is a block's largest, and sum them."""
+    cdef Py_ssize_t k, b
+    cdef vec largest[SIDE_BY_SIDE]
+    cdef vec sums[SIDE_BY_SIDE]
+    cdef vec power
+    for b in range(width):
+        largest[b], sums[b] = values[b] + offsets[b * step], splat(0.0)
     for k in range(1, count):
-        largest = larger(largest, values[k * CHUNK] + offsets[k * CHUNK])
+        for b in range(width):
+            largest[b] = larger(largest[b], values[k * CHUNK + b] + offsets[k * CHUNK + b * step])
     for k in range(count):
-        power = exp_negative(values[k * CHUNK] + offsets[k * CHUNK] - largest)
-        values[k * CHUNK] = power
-        total = total + power
-    top[0] = largest
-    return total
+        for b in range(width):
+            power = exp_negative(values[k * CHUNK + b] + offsets[k * CHUNK + b * step] - largest[b])
+            values[k * CHUNK + b], sums[b] = power, sums[b] + power
+    for b in range(width):
+        tops[b], totals[b] = largest[b], sums[b]
 
 
 cdef inline vec softmax(vec* values, const vec* offsets, Py_ssize_t count) noexcept nogil:
     """Turn one block's values plus offsets into probabilities. Return their log-sum-exp."""
-    cdef vec top, total = exponentiate(values, offsets, count, &top), scale = splat(1.0) / total
+    cdef vec top, total
+    exponentiate(values, offsets, 0, count, 1, &top, &total)
+    cdef vec scale = splat(1.0) / total
     cdef Py_ssize_t k
     for k in range(count):
         values[k * CHUNK] = values[k * CHUNK] * scale
@@ -239,7 +249,8 @@ cdef class Mixture(Likelihood):
         cdef vec* posterior = self.posterior
         cdef vec* log_prior = self.log_prior
         cdef vec* weights
-        cdef vec share, top, product, total = splat(0.0)
+        cdef vec share, product, total = splat(0.0)
+        cdef vec tops[CHUNK]
         cdef vec scales[CHUNK]
 
         memset(self.sums, 0, (K * P + K + (self.n_products if out.information else 0)) * sizeof(vec))
@@ -262,11 +273,16 @@ cdef class Mixture(Likelihood):
                 self.write_subjects(first, count, out)
                 first += count
                 continue
+            b = 0
+            while b + SIDE_BY_SIDE <= count:
+                exponentiate(posterior + b, log_prior + b * step, step, K, SIDE_BY_SIDE, tops + b, scales + b)
+                b += SIDE_BY_SIDE
+            for b in range(b, count):
+                exponentiate(posterior + b, log_prior + b * step, step, K, 1, tops + b, scales + b)
             # Neighbouring blocks with equal weights share one logarithm, of the product of their sums.
             product = splat(1.0)
             for b in range(count):
-                scales[b] = exponentiate(posterior + b, log_prior + b * step, K, &top)
-                total, product = total + weights[b] * top, product * scales[b]
+                total, product = total + weights[b] * tops[b], product * scales[b]
                 scales[b] = weights[b] / scales[b]
                 if b == count - 1 or not self.same_weights[first + b]:
                     total, product = total + weights[b] * log_positive(product), splat(1.0)

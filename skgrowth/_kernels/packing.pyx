@@ -11,7 +11,8 @@ import numpy as np
 Subjects = namedtuple("Subjects", "count weights same_weights known covariates same_covariates")
 Visits = namedtuple(
     "Visits",
-    "row_start design_start design_number row_variance y design surplus covariates n_variances most_rows has_surplus",
+    "row_start design_start design_number alike row_variance y design surplus covariates n_variances most_rows "
+    "has_surplus",
 )
 Rows = namedtuple("Rows", "y mask design covariates design_number weights")
 Counts = namedtuple("Counts", "distinct places runs")
@@ -56,6 +57,16 @@ def _like_the_next(blocks):
     for block in range(flat.shape[0] - 1):
         alike[block] = not memcmp(&flat[block, 0], &flat[block + 1, 0], flat.shape[1] * sizeof(double))
     return alike.base
+
+
+def _run_lengths(const Py_ssize_t[::1] numbers):
+    """How many in a row, from each one on, are equal."""
+    cdef Py_ssize_t[::1] lengths = np.ones(len(numbers), np.intp)
+    cdef Py_ssize_t at
+    for at in range(len(numbers) - 2, -1, -1):
+        if numbers[at] == numbers[at + 1]:
+            lengths[at] += lengths[at + 1]
+    return lengths.base
 
 
 def pack_counts(counts, lanes):
@@ -221,6 +232,7 @@ def pack_visits(
         row_start.base,
         design_start.base,
         design_number.base,
+        _run_lengths(design_number),
         row_variance.base,
         packed_y[:row_start[n_blocks]],
         packed_design[:used].reshape(used, w + 1, lanes),

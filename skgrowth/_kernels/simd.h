@@ -45,6 +45,27 @@ INLINE vec square_root(vec x)
     return x;
 }
 
+#if LANES == 8
+/* exp(x) for x < 709, as 2^(n / 16) exp(r) with |r| <= ln(2) / 32. Two registers hold 2^(j / 16) for j < 16. */
+INLINE vec exp_negative(vec x)
+{
+    const vec low = {
+        1.0, 1.0442737824274138, 1.0905077326652577, 1.1387886347566916,
+        1.189207115002721, 1.241857812073484, 1.2968395546510096, 1.3542555469368927,
+    };
+    const vec high = {
+        1.4142135623730951, 1.4768261459394993, 1.5422108254079407, 1.6104903319492543,
+        1.681792830507429, 1.7562521603732995, 1.8340080864093424, 1.9152065613971474,
+    };
+    const double to_sixteenths = 422212465065984.0; /* adding 1.5 * 2^48 rounds, and leaves n in the low bits */
+    vec shifted = x * 1.4426950408889634 + to_sixteenths;
+    vec exponent = shifted - to_sixteenths;
+    vec r = x - exponent * 0.6931471805599453;
+    vec entry = _mm512_permutex2var_pd(low, (__m512i)shifted, high);
+    vec series = 1.0 + r * (1.0 + r * (1.0 / 2 + r * (1.0 / 6 + r * (1.0 / 24 + r * (1.0 / 120 + r * (1.0 / 720))))));
+    return _mm512_maskz_scalef_pd(_mm512_cmp_pd_mask(x, splat(EXP_FLOOR), _CMP_NLT_UQ), entry * series, exponent);
+}
+#else
 /* exp(x) for x < 709, as 2^n exp(r) with |r| <= ln(2) / 2 and a Taylor series of degree 12 for exp(r). */
 INLINE vec exp_negative(vec x)
 {
@@ -59,6 +80,7 @@ INLINE vec exp_negative(vec x)
     vec power = (vec)(((bits)shifted + 1023) << 52);
     return where_less(x, splat(EXP_FLOOR), splat(0.0), series * power);
 }
+#endif
 
 /* log(x) for normal x > 0, as e ln 2 + 2 atanh((m - 1) / (m + 1)) with x = 2^e m and m within sqrt(2) of 1. */
 INLINE vec log_positive(vec x)
@@ -75,8 +97,14 @@ INLINE vec log_positive(vec x)
     return s * series + (e * 0.6931471805599453 + 0.0 * x); /* 0 * x hands a NaN or an infinity on as NaN */
 }
 
+/* Both give b if either is NaN. */
+#if LANES == 8
+INLINE vec smaller(vec a, vec b) { return _mm512_min_pd(a, b); }
+INLINE vec larger(vec a, vec b) { return _mm512_max_pd(a, b); }
+#else
 INLINE vec smaller(vec a, vec b) { return where_less(a, b, a, b); }
 INLINE vec larger(vec a, vec b) { return where_less(b, a, a, b); }
+#endif
 
 /* exp(x) for any x; from 700 on, a huge finite number. */
 INLINE vec exponential(vec x) { return exp_negative(smaller(splat(700.0), x)); }

@@ -14,5 +14,5 @@ class Ending(IntEnum):
 class LBFGS:
     def __init__(self, likelihood: Likelihood, tape: Tape, variance_floor: float, least_share: float) -> None: ...
     def climb(
-        self, starts: Floats, budgets: Integers, tol: float, resumed: bool
+        self, starts: Floats, budgets: Integers, tol: float, known: Floats, margin: float
     ) -> tuple[Floats, Floats, Floats, Floats, Integers, Integers]: ...

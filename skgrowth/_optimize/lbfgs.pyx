@@ -1,7 +1,7 @@
 """Climb from each start to a local maximum, without the GIL.
 
 The method is limited-memory BFGS whose base matrix is the complete-data information, renewed as the climb goes on.
-With an empty memory a step is therefore an EM-gradient step, which is how a climb warms up. The memory then learns
+With an empty memory a step is therefore an EM-gradient step, which is how a climb begins. The memory then learns
 the directions in which classes overlap, where EM alone would crawl.
 """
 
@@ -28,7 +28,7 @@ cpdef enum Ending:
 
 cdef enum:
     MEMORY = 16        # curvature pairs kept
-    WARM_UP = 3        # EM-gradient steps before the memory is used
+    SETTLING_IN = 3    # iterations before a class can count as empty
     RENEW_EVERY = 12   # iterations between renewals of the information
 
 cdef double LONGEST_STEP = 0.5  # in any unconstrained parameter, relative to 1 + its size; the data are standardised
@@ -76,7 +76,8 @@ cdef class LBFGS:
     cdef Tape tape
     cdef list arrays
     cdef Py_ssize_t P, N, n_pairs, newest
-    cdef double variance_floor, least_share
+    cdef double variance_floor, least_share, margin
+    cdef const double[::1] known
     cdef Point here, trial, spare
     cdef double* information
     cdef double* first
@@ -124,8 +125,10 @@ cdef class LBFGS:
         point.out.shares = point.out.gradient + self.N
         return point
 
-    def climb(self, starts, const Py_ssize_t[::1] budgets, double tol, bint resumed):
-        """Climb from each row of `starts` for at most its budget of iterations. A resumed climb needs no warming up.
+    def climb(self, starts, const Py_ssize_t[::1] budgets, double tol, const double[::1] known, double margin):
+        """Climb from each row of `starts` for at most its budget of iterations, until its steps gain less than `tol`.
+
+        A climb also ends once it comes to rest within `margin` of the value of a `known` maximum.
 
         Returns the unconstrained parameters, internal parameters, class shares, mean log-likelihood, iterations and
         `Ending` of each climb.
@@ -137,11 +140,12 @@ cdef class LBFGS:
         cdef Py_ssize_t[::1] iterations = np.zeros(count, np.intp), endings = np.empty(count, np.intp)
         if budgets.shape[0] != count:
             raise ValueError("Every start needs a budget.")
+        self.known, self.margin = known, margin
         with nogil:
             for i in range(count):
                 for j in range(self.P):
                     self.here.position[j] = unconstrained[i, j]
-                endings[i] = self.ascend(budgets[i], tol, 1 if resumed else WARM_UP, &iterations[i])
+                endings[i] = self.ascend(budgets[i], tol, &iterations[i])
                 values[i] = self.here.value
                 for j in range(self.P):
                     unconstrained[i, j] = self.here.position[j]
@@ -150,7 +154,7 @@ cdef class LBFGS:
         classes = internal.base.reshape(count, K, self.likelihood.n_parameters)
         return unconstrained.base, classes, shares.base, values.base, iterations.base, endings.base
 
-    cdef int ascend(self, Py_ssize_t budget, double tol, Py_ssize_t warm_up, Py_ssize_t* iteration) except -1 nogil:
+    cdef int ascend(self, Py_ssize_t budget, double tol, Py_ssize_t* iteration) except -1 nogil:
         cdef Py_ssize_t calm = 0, k
         cdef double slope, gain, highest = -INFINITY
         cdef bint renew
@@ -161,7 +165,7 @@ cdef class LBFGS:
         self.renew_base()
         while iteration[0] < budget:
             iteration[0] += 1
-            renew = (iteration[0] <= warm_up or iteration[0] % RENEW_EVERY == 0) and iteration[0] < budget
+            renew = (iteration[0] == 1 or iteration[0] % RENEW_EVERY == 0) and iteration[0] < budget
             slope = self.choose_direction()
             if not self.line_search(slope, renew):
                 if self.n_pairs == 0 or slope < tol:
@@ -171,20 +175,26 @@ cdef class LBFGS:
             # The line search may lose as much as the rounding, and winning that back is no progress.
             highest = max(highest, self.here.value)
             gain = self.trial.value - highest
-            if iteration[0] >= warm_up:
-                self.remember()
+            self.remember()
             self.here, self.trial = self.trial, self.here
             if self.here.out.smallest_variance < self.variance_floor:
                 return UNBOUNDED
-            for k in range(self.likelihood.n_classes if iteration[0] > WARM_UP else 0):
+            for k in range(self.likelihood.n_classes if iteration[0] > SETTLING_IN else 0):
                 if self.here.out.shares[k] < self.least_share:
                     return EMPTY_CLASS
             calm = calm + 1 if gain < tol and slope < tol else 0
-            if calm == 2:
+            if calm == 2 or (gain < self.margin and slope < self.margin and self.at_known_maximum()):
                 return CONVERGED
             if renew:
                 self.renew_base()
         return ITERATION_LIMIT
+
+    cdef bint at_known_maximum(self) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.known.shape[0]):
+            if fabs(self.known[i] - self.here.value) < self.margin:
+                return True
+        return False
 
     cdef int evaluate(self, Point* point, bint with_information) except -1 nogil:
         point.out.information = self.information if with_information else NULL

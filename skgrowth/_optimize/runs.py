@@ -88,7 +88,8 @@ class Climbs(NamedTuple):
     unconstrained: Floats
     budgets: Integers
     tol: float
-    resumed: bool
+    known: Floats = np.empty(0)  # the values of maxima, at which a climb need not go on to `tol`
+    margin: float = 0.0  # how near to one it must come
 
     def take(self, rows: Integers | slice) -> "Climbs":
         return self._replace(unconstrained=self.unconstrained[rows], budgets=self.budgets[rows])
@@ -141,14 +142,23 @@ def begin(
 ) -> Runs:
     """Climb from internal parameters, (starts, classes, parameters). The ends have yet to be `judged`."""
     count = len(internal)
-    climbs = Climbs(parameterization.unconstrained(internal), np.full(count, min(budget, rules.max_iter)), tol, False)
+    climbs = Climbs(parameterization.unconstrained(internal), np.full(count, min(budget, rules.max_iter)), tol)
     ends = climb(packed, parameterization, rules, climbs)
     return _runs(ends, np.full(count, origin, dtype=object), np.full(count, source, dtype=float))
 
 
-def resume(packed: PackedPanel, parameterization: Parameterization, rules: Rules, runs: Runs, tol: float) -> Runs:
-    """Carry on to convergence with what is left of each start's iterations."""
-    ends = climb(packed, parameterization, rules, Climbs(runs.unconstrained, rules.max_iter - runs.n_iter, tol, True))
+def resume(
+    packed: PackedPanel,
+    parameterization: Parameterization,
+    rules: Rules,
+    runs: Runs,
+    tol: float,
+    known: Sequence[float] = (),
+    margin: float = 0.0,
+) -> Runs:
+    """Carry on to convergence, or to a known maximum, with what is left of each start's iterations."""
+    climbs = Climbs(runs.unconstrained, rules.max_iter - runs.n_iter, tol, np.array(known, float), margin)
+    ends = climb(packed, parameterization, rules, climbs)
     resumed = judged(_runs(ends, runs.origin, runs.source), parameterization, rules)
     resumed.n_iter += runs.n_iter
     return resumed

@@ -23,10 +23,14 @@ WELL_REPLICATED = 4
 SHAPED_STARTS = 16  # for one class with an estimated shape, lag or correlation, which can have several maxima
 PARENTS = 5  # solutions taken over from the search for one class fewer
 ROUND = 32  # starts
-SCREENING_ITERATIONS = 12
-SCREENING_GAIN = 0.05  # in the log-likelihood; a start whose steps gain less has shown where it ranks
+SCREENING_ITERATIONS = 20
+# A start has shown where it ranks once its steps gain less than this times the root of the number of subjects, which is
+# how the differences between maxima grow.
+SCREENING_GAIN = 0.07
 FINISH_ONE_IN = 4  # half as many after screening on a subsample, which runs to convergence
-FEWEST_ROUNDS, ROUNDS_PER_MAXIMUM, MOST_ROUNDS = 3, 0.7, 24
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 24
+CONTENDING, ROUNDS_PER_CONTENDER = 5.0, 1.5  # a contender is a maximum whose log-likelihood is this near the best
+OFTEN_REACHED = 24  # starts; the best maximum has then drawn in so many that it hardly hides a better one
 
 
 @dataclass(frozen=True)
@@ -54,12 +58,14 @@ class Search:
         self.n_rounds = 0  # full ones
         self.calm = False  # the last round found nothing better
         weights = context.packed.panel.weights
-        self.tolerance = SAME_MAXIMUM / (len(weights) if (weights % 1).any() else weights.sum())
+        self.n_subjects = len(weights) if (weights % 1).any() else weights.sum()
+        self.tolerance = SAME_MAXIMUM / self.n_subjects
         self._rankings: dict[bytes, Integers] = {}
         self.runs = Runs.none(parameterization)
         self.level = parameterization.model.plan.level  # of the quadrature behind the values
         #: By stage, for each rough maximum that was climbed on from: its value, and where it led.
         self.finished: dict[int, list[tuple[float, Runs]]] = {}
+        self.known: list[float] = []  # the rough values at which screened starts have found proper maxima
 
     def take_parents(self) -> None:
         self.parents = None if self.fewer is None else self.fewer.best_solutions(PARENTS)
@@ -68,7 +74,7 @@ class Search:
     @property
     def progress(self) -> dict[str, Any]:
         """All that searching changes. It holds no data, so it can come back from a worker or a cache."""
-        names = "runs", "finished", "n_rounds", "calm", "rng", "parents", "parents_value", "level"
+        names = "runs", "finished", "known", "n_rounds", "calm", "rng", "parents", "parents_value", "level"
         return {name: getattr(self, name) for name in names}
 
     @progress.setter
@@ -93,16 +99,22 @@ class Search:
                 yield
 
     def settled(self) -> bool:
-        """The more maxima have turned up, the likelier that a better one is still hidden."""
+        """The more maxima have turned up near the best, the likelier that a better one is still hidden."""
         if self.context.starts is None or not self.n_rounds:
             return self.n_rounds > 0
         if self.n_rounds >= MOST_ROUNDS:
             return True
-        n_maxima, n_classes = len(self.maxima()), self.parameterization.n_classes
-        fewest = max(min(1 + n_maxima, FEWEST_ROUNDS), n_classes - 1, ROUNDS_PER_MAXIMUM * n_maxima)
-        if self.n_rounds < fewest or not self.calm:
+        values = self.runs.value[self.maxima()]
+        fewest = min(1 + len(values), FEWEST_ROUNDS) if len(values) else 2 * FEWEST_ROUNDS
+        if self.n_rounds < max(fewest, self.parameterization.n_classes - 1) or not self.calm:
             return False
-        return int(self.replicating().sum()) >= WELL_REPLICATED if n_maxima else self.n_rounds >= 2 * FEWEST_ROUNDS
+        if not len(values):
+            return True
+        n_replications = int(self.replicating().sum())
+        if n_replications > 1 and self.reaching_best().sum() >= OFTEN_REACHED:
+            return True
+        n_contenders = int((values > values[0] - CONTENDING / self.n_subjects).sum())
+        return n_replications >= WELL_REPLICATED and self.n_rounds >= ROUNDS_PER_CONTENDER * n_contenders
 
     def advance(self, count: int = ROUND, *, screened: bool = True) -> None:
         """One round of `count` starts. Unscreened, all of them run to the end."""
@@ -130,7 +142,7 @@ class Search:
 
     def tighten(self, tol: float) -> None:
         """Go on to a smaller tolerance, with the starts that have been finished too."""
-        self.context, self.finished = replace(self.context, tol=tol), {}
+        self.context, self.finished, self.known = replace(self.context, tol=tol), {}, []
         rows = np.flatnonzero(self.runs.ending == Ending.CONVERGED)
         if len(rows):
             context = self.context
@@ -187,7 +199,7 @@ class Search:
         context, count = self.context, len(internal)
         subsampled = len(context.rough.panel) < len(context.packed.panel)
         budget = context.rules.max_iter // 2 + 1 if subsampled else SCREENING_ITERATIONS
-        tol = max(context.tol, SCREENING_GAIN / SAME_MAXIMUM * self.tolerance)
+        tol = max(context.tol, SCREENING_GAIN / self.n_subjects**0.5)
         runs = begin(context.rough, self.parameterization, context.rules, internal, origin, source, budget, tol)
         waiting = np.flatnonzero(runs.proper)
         runs.status[waiting], runs.ending[waiting] = SCREENED_OUT, Ending.ITERATION_LIMIT
@@ -203,10 +215,17 @@ class Search:
         for _ in range(2):  # degenerate starts look promising; those behind them get a turn
             rows, waiting = waiting[:wanted], waiting[wanted:]
             if len(rows):
-                finished = resume(context.rough, self.parameterization, context.rules, runs.take(rows), context.tol)
-                finished = self._finish_once(finished)
+                finished = self._finish_once(self._finish_roughly(runs.take(rows)))
                 runs.put(rows, finished)
                 wanted -= int(finished.proper.sum())
+        return runs
+
+    def _finish_roughly(self, runs: Runs) -> Runs:
+        context, margin = self.context, self.tolerance / 10
+        runs = resume(context.rough, self.parameterization, context.rules, runs, context.tol, self.known, margin)
+        for value in runs.value[runs.proper & (runs.ending == Ending.CONVERGED)].tolist():
+            if all(abs(value - other) >= margin for other in self.known):
+                self.known.append(value)
         return runs
 
     def _finish_once(self, runs: Runs) -> Runs:
@@ -238,12 +257,19 @@ class Search:
     def _propose(self, starts: Starts, count: int) -> tuple[Floats, np.ndarray, Floats]:
         """Starts, their kinds, and the values of the solutions that they were made from."""
         K, rng = self.parameterization.n_classes, self.rng
+        maxima = self.maxima()
         kinds = ["sampled", "perturbed"]
         if self.parents is not None:
-            kinds = ["split", "sampled", "added", "perturbed", "added"]
+            kinds = [
+                "split",
+                "sampled",
+                "added",
+                "perturbed",
+                "added",
+                *(["moved"] if len(maxima) else ["split", "added"]),
+            ]
         elif starts.packed.panel.known is not None:
             kinds = ["known", "sampled", "known"]
-        maxima = self.maxima()
         if len(maxima):
             kinds += ["moved", "moved", "shaken"]
         origin = np.resize(np.array(kinds, dtype=object), count)

@@ -135,9 +135,7 @@ def test_an_interrupt_ends_a_climb_in_every_thread(n_jobs, monkeypatch, request)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
-        runs.climb(
-            training.packed, model, runs.Rules(0, 0, 10**6, n_jobs), runs.Climbs(starts, np.full(8, 50), 0, False)
-        )
+        runs.climb(training.packed, model, runs.Rules(0, 0, 10**6, n_jobs), runs.Climbs(starts, np.full(8, 50), 0))
     with changed:
         assert changed.wait_for(lambda: not running, 120)
     assert set(ends) == {KeyboardInterrupt}
