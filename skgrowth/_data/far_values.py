@@ -92,10 +92,10 @@ def _beyond_a_gap(levels: Floats, counts: Integers) -> Iterator[tuple[Booleans, 
 
 def _body(levels: Floats, counts: Integers) -> tuple[int, int]:
     """The positions of its first and last level."""
-    gaps, step = np.diff(levels), _step(levels, counts)
+    gaps, step, total = np.diff(levels), _step(levels, counts), counts.sum()
     with np.errstate(all="ignore"):  # a series of doublings, as of titres or doses, has no gaps
         ratios = np.where(levels[:-1] > 0, levels[1:] / levels[:-1], np.nan)
-        gaps[1:][np.isclose(ratios[1:], ratios[:-1], rtol=0.01) & (ratios[1:] < 5)] = 0
+        gaps[1:][(np.abs(ratios[1:] - ratios[:-1]) <= 0.01 * ratios[:-1]) & (ratios[1:] < 5)] = 0
     below = np.minimum(counts, counts.mean()).cumsum()  # capped, since a code may fill most of the cells
     first, last = np.searchsorted(below, below[-1] * np.array([0.45, 0.55]))
     if first == last:  # join the nearer neighbour
@@ -103,10 +103,10 @@ def _body(levels: Floats, counts: Integers) -> tuple[int, int]:
         first, last = (first - 1, last) if before < after else (first, last + 1)
     while True:
         widest = max((levels[last] - levels[first]) / 2, 2 * step)
-        breaks = np.r_[-1, np.flatnonzero(gaps > widest), len(gaps)]
+        breaks = np.concatenate([[-1], np.flatnonzero(gaps > widest), [len(gaps)]])
         lower, upper = breaks[breaks < first][-1] + 1, breaks[breaks >= last][0]
-        lower -= _are_measurements(counts[:lower], counts.sum())
-        upper += _are_measurements(counts[upper + 1 :], counts.sum())
+        lower -= _are_measurements(counts[:lower], total)
+        upper += _are_measurements(counts[upper + 1 :], total)
         if (lower, upper) == (first, last):
             return int(first), int(last)
         first, last = lower, upper
@@ -114,7 +114,7 @@ def _body(levels: Floats, counts: Integers) -> tuple[int, int]:
 
 def _step(levels: Floats, counts: Integers) -> float:
     """The usual distance between neighbouring points of the scale, whatever has been filled in between them."""
-    if counts[levels % 1 == 0].sum() > counts.sum() / 2 and (np.diff(levels) <= 1).any():
+    if counts @ (levels == np.floor(levels)) > counts.sum() / 2 and (np.diff(levels) <= 1).any():
         return 1.0
     common = levels[counts >= counts.mean() / 2]
     gaps = np.sort(np.diff(common if len(common) > 2 else levels))
@@ -123,7 +123,7 @@ def _step(levels: Floats, counts: Integers) -> float:
 
 def _are_measurements(counts: Integers, total: np.integer) -> bool:
     """Too many distinct values to be codes or slips, as those of a second class are."""
-    return bool((counts > 1).sum() > MOST_CODES or (counts == 1).sum() > max(5, total / 100))
+    return bool(np.count_nonzero(counts > 1) > MOST_CODES or np.count_nonzero(counts == 1) > max(5, total / 100))
 
 
 def _tail_chance(levels: Floats, counts: Integers, value: float, n_beyond: int | np.integer) -> float:

@@ -23,7 +23,7 @@ CLOCK, ALL_REAL = "clock", "all_real"
 
 def as_pandas(table: Any) -> Any:
     """A frame or a series of another library as that of pandas. Anything else comes back as it is."""
-    if isinstance(table, pd.DataFrame) and any(isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes):
+    if isinstance(table, pd.DataFrame) and any(isinstance(dtype, pd.ArrowDtype) for dtype in table.dtypes.tolist()):
         table = table.copy(deep=False)
         for at in range(table.shape[1]):
             table.isetitem(at, as_pandas(table.iloc[:, at]))
@@ -65,7 +65,7 @@ def for_validation(frame: pd.DataFrame, named: bool) -> pd.DataFrame:
 def read_table(X: Table, missing_values: Any) -> tuple[pd.DataFrame, bool, dict[str, list[Any]]]:
     """X without its declared codes; whether its labels are the user's own; and the codes."""
     frame, named = as_frame(X)
-    codes = declared_codes(frame, list(frame.columns), missing_values)
+    codes = declared_codes(frame, frame.columns.tolist(), missing_values)
     return without_codes(frame, codes), named, codes
 
 

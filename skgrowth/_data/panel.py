@@ -165,6 +165,8 @@ class Panel:
 
     def repeated(self) -> "Panel":
         """Whole-number weights written out as rows."""
+        if (self.weights == 1).all():
+            return self
         return self.take(np.repeat(np.arange(len(self)), np.rint(self.weights).astype(np.intp))).unweighted()
 
     def parts(self, size: int | None = None) -> Iterator["Panel"]:
@@ -213,7 +215,7 @@ class Panel:
             ranks = ranks[starts[tied].cumsum()[ranks].argsort(kind="stable")]
             order[tied], values = order[tied[ranks]], values[ranks]
             starts[tied[1:]] |= values[1:] != values[:-1]
-            tied = np.flatnonzero(~(starts & np.r_[starts[1:], True]))
+            tied = np.flatnonzero(~(starts & np.append(starts[1:], True)))
             if not len(tied):
                 break
         return order, np.flatnonzero(starts)

@@ -37,7 +37,7 @@ OTHER_COLUMNS = (
 
 def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any], endpoints: Endpoints) -> Roles:
     """`endpoints` has the options that can name an endpoint's columns."""
-    labels = list(frame.columns)
+    labels = frame.columns.tolist()
     lists = list_columns(frame, settings)
     outcomes = listed_waves(frame, lists, settings) if lists else _outcomes(labels, settings, endpoints)
     count = sum(map(len, outcomes.values()))
@@ -119,7 +119,7 @@ def _series(
     frame: pd.DataFrame, outcomes: dict[str, list[str]], lists: dict[str, str], settings: Mapping[str, Any]
 ) -> tuple[list[Series], list[str], list[float | str]]:
     """The repeated measures, mediators and distal outcomes; and each wave's label, and its exposure or trials."""
-    labels = list(frame.columns)
+    labels = frame.columns.tolist()
     series: list[Series] = []
     columns: list[str] = []
     sizes: list[float | str] = []

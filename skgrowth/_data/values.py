@@ -17,7 +17,8 @@ from skgrowth._utils.wording import counted, quoted, warn
 from skgrowth.exceptions import DataWarning
 
 MOST_LEVELS = 50
-SMALL_TABLE = 5000  # cells, which are quicker to take all at once than column by column
+# Cells that are quicker to take all at once than column by column: of any kind, and of plain numbers.
+SMALL_TABLE, SMALL_TABLE_OF_NUMBERS = 5000, 50_000
 LARGEST_NUMBER = 1e100  # squares of squares must stay finite
 
 _NUMBER_AS_TEXT = r"\s*[-+\u2212]?[\d.,' ]*\d[\d.,]*(?:[eE][-+]?\d+)?\s*%?\s*"
@@ -89,8 +90,14 @@ def numbers(column: pd.Series) -> Floats:
     return values
 
 
+def _is_small(frame: pd.DataFrame) -> bool:
+    if not SMALL_TABLE < frame.size <= SMALL_TABLE_OF_NUMBERS:
+        return frame.size <= SMALL_TABLE
+    return all(dtype in (np.float64, np.int64) for dtype in set(frame.dtypes.tolist()))
+
+
 def number_block(frame: pd.DataFrame, labels: Sequence[str]) -> Floats:
-    if len(labels) > 1 and frame.size <= SMALL_TABLE:
+    if len(labels) > 1 and _is_small(frame):
         places = {label: at for at, label in enumerate(frame.columns.tolist())}
         block = frame.to_numpy()[:, [places[label] for label in labels]]
         if block.dtype.kind in "if" or (

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -137,11 +138,16 @@ class Visits:
 
     def by_wave(self, values: Floats) -> list[Floats]:
         order = self.wave.astype(np.min_scalar_type(self.n_waves)).argsort(kind="stable")  # small integers sort fast
-        return np.split(values[order], self.wave_sums().cumsum()[:-1])
+        ordered, ends = values[order], self.wave_sums().cumsum().tolist()
+        return [ordered[first:stop] for first, stop in pairwise([0, *ends])]
 
     def wave_sums(self, values: Floats | None = None) -> Any:
         """(waves,); without values, the numbers of visits."""
-        return np.bincount(self.wave, values, self.n_waves)
+        return self._wave_counts if values is None else np.bincount(self.wave, values, self.n_waves)
+
+    @cached_property
+    def _wave_counts(self) -> Integers:
+        return np.bincount(self.wave, None, self.n_waves)
 
     def subject_sums(self, values: Floats) -> Floats:
         """(subjects, ...) from (visits, ...)."""

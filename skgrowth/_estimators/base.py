@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from functools import cache
+from inspect import signature
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -344,6 +346,11 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         return self._results.mixture.covariances()
 
     @property
+    def starts_(self) -> pd.DataFrame:
+        """Where each start came from, and where it ended."""
+        return self._results.solution.starts
+
+    @property
     def fit_results_(self) -> FitResults:
         """All that the fit found, which the functions of ``inference`` and the displays read."""
         return replace(self._results, settings={name: getattr(self, name, None) for name in _READ_LATER})
@@ -355,7 +362,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         self.n_subjects_, self.entropy_ = results.training.n_subjects, results.entropy
         self.weights_, self.sample_shares_ = solution.shares, solution.sample_shares
         self.converged_, self.n_iter_, self.degenerate_ = solution.converged, solution.n_iter, not solution.proper
-        self.starts_, self.n_replications_ = solution.starts, solution.replications
+        self.n_replications_ = solution.replications
         self.cautions_ = [*results.data_warnings, *(caution.text for caution in results.cautions)]
 
     @property
@@ -398,10 +405,12 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
         raise TypeError(f"{type(self).__name__} does not model y.")
 
     def _adopt(self, training: Training, solution: Solution, target: np.ndarray | None) -> None:
-        validate_data(self, for_validation(training.frame, training.model.roles.named), skip_check_array=True)
         self.fit_results_ = training.results(solution)
-        for name in ("y_by_class_", "_head"):
+        for name in ("feature_names_in_", "y_by_class_", "_head"):
             self.__dict__.pop(name, None)
+        self.n_features_in_ = training.frame.shape[1]
+        if training.model.roles.named:
+            self.feature_names_in_ = np.array(training.frame.columns.tolist(), dtype=object)
         self._fit_target(training, target)
 
     def _checked(self, X: Table, *, narrow: bool = True) -> tuple[FitResults, Table]:
@@ -435,9 +444,16 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
 
 def model_settings(estimator: TrajectoryMixture, **changes: Any) -> dict[str, Any]:
     """An estimator's parameters, checked, with a value for each that any estimator has."""
-    settings = {**parameters.DEFAULTS, **estimator.get_params(deep=False), **changes}
+    own = {name: getattr(estimator, name) for name in _parameter_names(type(estimator).__init__)}
+    settings = {**parameters.DEFAULTS, **own, **changes}
     parameters.check_parameters(settings)
     return estimator._translated({**settings, "family": as_families(settings["family"]), **estimator._implied})
+
+
+@cache
+def _parameter_names(constructor: Callable[..., None]) -> tuple[str, ...]:
+    """As in `get_params`, which reads the signature every time."""
+    return tuple(signature(constructor).parameters)[1:]
 
 
 def chosen_estimator(estimator: Any) -> Any:

@@ -149,7 +149,7 @@ def _fit_record(fit: FitResults) -> Record:
         "fitted with": differences(parameterization.specification, model.specification),
         "estimates": dict(zip(parameterization.labels, parameterization.estimates(fit.mixture.internal), strict=True)),
         "standardised": by_component(model, fit.mixture.internal),
-        "solution": {key: value for key, value in _fields(fit.solution).items() if key != "mixture"},
+        "solution": _solution_record(fit.solution),
         "training data": training,
         "search": _fields(fit.search_settings),
         "entropy": fit.entropy,
@@ -168,6 +168,16 @@ def _fit_record(fit: FitResults) -> Record:
     return record
 
 
+def _solution_record(solution: Solution) -> Record:
+    record = {key: value for key, value in _fields(solution).items() if key not in ("mixture", "by_start")}
+    return record | {"starts": solution.starts}
+
+
+def _read_solution(mixture: FittedMixture, record: Record) -> Solution:
+    by_start = {name: column.to_numpy() for name, column in record["starts"].items()}
+    return Solution(mixture, by_start=by_start, **{key: value for key, value in record.items() if key != "starts"})
+
+
 def _read_fit(record: Record) -> FitResults:
     model = read_model(record)
     parameterization = Parameterization(model, replace(model.specification, **record["fitted with"]))
@@ -180,7 +190,7 @@ def _read_fit(record: Record) -> FitResults:
     training = record["training data"]
     withheld = {key: training[key] and Withheld(*training[key]) for key in ("weights", "known")}
     return FitResults(
-        Solution(FittedMixture(parameterization, internal), **record["solution"]),
+        _read_solution(FittedMixture(parameterization, internal), record["solution"]),
         Deferred.of(curvature),
         TrainingData(**training | withheld),
         SearchSettings(**record["search"]),

@@ -31,6 +31,33 @@ def orthonormalise(const double[:, ::1] vectors):
     return axes.base.T, triangle.base
 
 
+def triangular_roots(const double[:, :, :] roots):
+    """For each (rows, columns) matrix R, the lower triangle L with L L' = R R', by Givens's rotations.
+
+    The diagonal gets a little more, without which the column under a pivot of zero would be arbitrary.
+    """
+    cdef Py_ssize_t size = roots.shape[1], at, n, i, j
+    cdef double[:, :, ::1] lower = np.zeros((roots.shape[0], size, size))
+    cdef double[::1] column = np.empty(size)
+    cdef double square, length, cosine, sine, entry
+    for at in range(roots.shape[0]):
+        for i in range(size):
+            square = 1e-10
+            for n in range(roots.shape[2]):
+                square += roots[at, i, n] * roots[at, i, n]
+            lower[at, i, i] = 1e-7 * sqrt(square)
+        for n in range(roots.shape[2]):
+            for i in range(size):
+                column[i] = roots[at, i, n]
+            for j in range(size):
+                length = sqrt(lower[at, j, j] * lower[at, j, j] + column[j] * column[j])
+                cosine, sine = lower[at, j, j] / length, column[j] / length
+                for i in range(j, size):
+                    entry = lower[at, i, j]
+                    lower[at, i, j], column[i] = cosine * entry + sine * column[i], cosine * column[i] - sine * entry
+    return lower.base
+
+
 def ridge_regressions(const double[:, :, :] columns, const double[:, :] y, const double[:, :] weights, double ridge):
     """A weighted regression for each subject, on (subjects, waves, columns). Waves where y is NaN are left out.
 

@@ -56,6 +56,7 @@ cdef class Gaussian(Term):
     cdef Py_ssize_t last_inverted
     cdef Py_ssize_t n_pooled  # variances that can have surplus rows
     cdef bint reduced         # there is one variance
+    cdef bint may_pool        # blocks that share a design
     cdef const double* internal
     cdef Py_ssize_t* row_start
     cdef Py_ssize_t* design_start
@@ -75,14 +76,15 @@ cdef class Gaussian(Term):
     cdef vec* smallest
     cdef vec* solved         # per row: that row of inv(Sigma) X, then of inv(Sigma); then X' inv(Sigma) X
 
-    def __init__(self, visits, Py_ssize_t n_classes, Py_ssize_t n_random):
+    def __init__(self, visits, Py_ssize_t n_classes, Py_ssize_t n_random, bint by_subject):
+        """With `by_subject`, not even the last digit of a subject's density depends on their neighbours."""
         cdef Py_ssize_t w = visits.design.shape[1] - 1, rows = visits.most_rows
         if visits.design.shape[2] != LANES or not 0 <= n_random <= min(<Py_ssize_t> MAX_RANDOM, w):
             raise ValueError("The visits do not suit this instruction set or this number of random effects.")
         self.n_blocks, self.n_covariates = visits.covariates.shape[:2]
         self.n_classes, self.n_columns, self.n_random, self.most_rows = n_classes, w, n_random, rows
         self.n_variances = visits.n_variances
-        self.reduced = visits.n_variances == 1
+        self.reduced, self.may_pool = visits.n_variances == 1, self.n_covariates == 1 and not by_subject
         self.has_surplus = self.indices(visits.has_surplus.astype(np.intp))
         self.n_parameters = self.n_covariates * w + triangular(n_random) + self.n_variances
         self.factor_size = 1 + triangular(n_random) + rows * (2 + n_random)
@@ -278,7 +280,7 @@ cdef class Gaussian(Term):
         while b < request.count:
             block = request.first + b
             alike = min(self.alike[block], request.count - b)
-            if shape.square and self.n_covariates == 1 and alike >= TOGETHER:
+            if shape.square and self.may_pool and alike >= TOGETHER:
                 if task == DENSITIES:
                     self.square_errors(k, block, alike, shape, out + k * CHUNK + b)
                 else:

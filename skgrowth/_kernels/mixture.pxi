@@ -1,6 +1,7 @@
 # The part of the E-step that every model shares: priors, posteriors, and sums of posterior-weighted scores.
 # What a class says about the data comes from a Term.
 
+from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport final
 from libc.math cimport INFINITY, exp, isfinite, log, sqrt
@@ -68,7 +69,10 @@ cdef class Buffers:
         return <Py_ssize_t*> &flat[0]
 
     cdef vec* scratch(self, Py_ssize_t count) except NULL:
-        return self.vectors(aligned_empty((count + 1, LANES)))
+        cdef bytearray raw = PyByteArray_FromStringAndSize(NULL, (count + 2) * sizeof(vec))
+        cdef size_t address = <size_t> PyByteArray_AS_STRING(raw)
+        self.arrays.append(raw)
+        return <vec*> (address + -address % sizeof(vec))
 
     cdef vec* zeros(self, Py_ssize_t count) except NULL:
         return <vec*> memset(self.scratch(count), 0, count * sizeof(vec))

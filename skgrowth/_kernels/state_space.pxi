@@ -215,7 +215,10 @@ cdef class StateSpace(Term):
                     along[i] = along[i] + matrix[max(i, j)][min(i, j)] * at_row(z[j], t)
                 f = f + along[i] * at_row(z[i], t)
             f = where_less(splat(0.0), present, f, splat(1.0))
-            inverse, smallest, product = present / f, smaller(smallest, f), product * f
+            smallest = smaller(smallest, f)
+            # Rounding can leave no variance where a subject's own shape is absurd. Their density is then next to none.
+            f = where_less(splat(0.0), f, f, splat(1e30))
+            inverse, product = present / f, product * f
             row[0] = inverse
             for i in range(n):
                 gain = along[i] * inverse

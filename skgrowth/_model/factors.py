@@ -5,7 +5,6 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from skgrowth._model.extra_factors import MARKER
 from skgrowth._model.process import Process
@@ -69,7 +68,7 @@ class Factors:
                 self.loadings[own, j] = np.array([varying.centre[extra.term], varying.scale[extra.term]]) / process.unit
             elif extra.shape is not None:
                 self.loadings[j, j] = 1 / process.shapes[extra.name].scale
-        self.inverse_loadings = solve_triangular(self.loadings, np.eye(len(every)))
+        self.inverse_loadings = np.linalg.inv(self.loadings)
 
         #: (target, source) pairs: of regressions; by indicator, of the factors that it measures; and all together.
         self.regressions = self._regressions(specification)

@@ -6,7 +6,6 @@ from string import ascii_lowercase
 from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
 
 from skgrowth._autodiff.expression import Symbols
 from skgrowth._data.panel import Panel
@@ -172,7 +171,7 @@ class Process:
         gram = raw.T * shares @ raw
         # Keeps it invertible when there are too few waves, or when the classes' bases overlap.
         gram += np.diag(1e-3 * (np.arange(len(gram)) > 0) * (1 + np.diag(gram)))
-        whitening = solve_triangular(np.linalg.cholesky(gram).T, np.eye(len(gram)))
+        whitening = np.linalg.inv(np.linalg.cholesky(gram).T)
         whitening[np.abs(whitening) < 1e-14] = 0
         return standard, whitening
 
@@ -189,10 +188,17 @@ class Process:
     @cached_property
     def loadings(self) -> Floats:
         """Upper triangular A such that columns @ A holds the user's factors."""
-        powers = power_loadings(self.clock_centre - self.origin, self.clock_scale, self.degree)
-        raw = block_diag(powers, np.diag(self.standard.scale))
-        raw[0, self.degree + 1 :] += self.standard.centre
-        return block_diag(solve_triangular(self.whitening, raw), np.eye(self.lagged + len(self.extras)))
+        powers, others, curves = (
+            slice(self.degree + 1),
+            slice(self.degree + 1, len(self.whitening)),
+            slice(len(self.whitening)),
+        )
+        loadings = np.eye(len(self.names))
+        loadings[powers, powers] = power_loadings(self.clock_centre - self.origin, self.clock_scale, self.degree)
+        loadings[others, others] *= self.standard.scale
+        loadings[0, others] += self.standard.centre
+        loadings[curves, curves] = np.linalg.solve(self.whitening, loadings[curves, curves])
+        return loadings
 
     @cached_property
     def constant(self) -> Floats:
@@ -230,7 +236,7 @@ class Process:
 
     def filled_times(self) -> Floats:
         """A usable time for each wave, even one that nobody attended."""
-        return np.nan_to_num(self.wave_times, nan=self.time_range[0])
+        return np.where(np.isnan(self.wave_times), self.time_range[0], self.wave_times)
 
     def columns(self, times: Floats) -> Floats:
         """(..., factors): the part of the columns that no estimated shape affects."""

@@ -13,7 +13,10 @@ FAR = 2.0  # standard deviations
 
 def outlying_classes(mixture: FittedMixture, panel: Panel, posteriors: Floats) -> dict[int, str]:
     """Each such class, and the wave at which its subjects lie farthest from the nearest ordinary class."""
-    shares, assigned = np.average(posteriors, axis=0, weights=panel.weights), posteriors.argmax(axis=1)
+    shares = panel.weights @ posteriors / panel.weights.sum()
+    if shares.min() >= SMALL_SHARE:
+        return {}
+    assigned = posteriors.argmax(axis=1)
     heads = np.ones(len(panel)) if (panel.weights % 1).any() else panel.weights  # sampling weights count nobody
     sizes = np.bincount(assigned, heads, len(shares))
     few = (sizes < HANDFUL) & (shares < SMALL_SHARE)

@@ -6,13 +6,15 @@ import numpy as np
 
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.likelihood.quadrature import FINEST, LAPLACE, USUAL
-from skgrowth._optimize.runs import resume
+from skgrowth._optimize.runs import FAILED, resume
 from skgrowth._optimize.search import Search
 from skgrowth._utils.typing import Floats
 
 ACCURACY = 0.01  # of the log-likelihood
 ROUGH_ACCURACY = 0.015  # of a subject's log-likelihood, on average
 _NEAR = 1.0  # maxima this close to the best could overtake it
+_MISLEADING = 5.0  # an error so large can make a maximum where there is none
+_RUNNERS_UP = 3
 
 
 def rough_level(packed: PackedPanel, one_class: Floats) -> int:
@@ -31,7 +33,11 @@ def refine_quadrature(search: Search) -> float:
     while plan.integrated and plan.model.specification.n_nodes is None and len(search.maxima()):
         if search.level < plan.level:
             _climb_again(search, margin=_NEAR + error)
-        plan.level, errors = _sufficient_level(search.context.packed, search.best_solutions(1)[0])
+        level, errors = _sufficient_level(search.context.packed, search.best_solutions(1)[0])
+        if errors[0] > _MISLEADING and _owes_its_lead_to_the_rule(search, level):
+            search.runs.status[search.reaching_best()] = FAILED
+            continue
+        plan.level = level
         if plan.level == search.level:
             return errors[-1]
         error = sum(errors)
@@ -55,6 +61,18 @@ def _sufficient_level(packed: PackedPanel, internal: Floats) -> tuple[int, list[
             gaps = packed.panel.weights * (finer - values)
             return level, [*errors[:-1], min(errors[-1], float(abs(gaps.sum()) + np.linalg.norm(gaps)))]
         level, values = level + 1, finer
+
+
+def _owes_its_lead_to_the_rule(search: Search, level: int) -> bool:
+    """Whether a finer level puts the best maximum far below one whose value it confirms."""
+    packed, weights = search.context.packed, search.context.packed.panel.weights
+    best, *others = search.best_solutions(_RUNNERS_UP + 1)
+    true_value = weights @ _by_subject(packed, best, level)
+    for other in others:
+        value, finer = (weights @ _by_subject(packed, other, each) for each in (search.level, level))
+        if abs(finer - value) < _NEAR and finer > true_value + _MISLEADING:
+            return True
+    return False
 
 
 def _climb_again(search: Search, margin: float) -> None:

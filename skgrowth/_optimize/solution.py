@@ -36,12 +36,20 @@ class Solution:
     converged: bool
     n_iter: int
     replications: int
-    starts: pd.DataFrame
+    by_start: dict[str, np.ndarray]  # the columns of `starts`
     beaten_by_fewer: bool
     n_parameters: int
     unidentified: tuple[str, ...]
     separated: tuple[str, ...]  # on their way to infinity
     quadrature_error: float
+
+    @property
+    def n_starts(self) -> int:
+        return len(self.by_start["status"])
+
+    @cached_property
+    def starts(self) -> pd.DataFrame:
+        return pd.DataFrame(self.by_start, index=pd.RangeIndex(self.n_starts, name="start"))
 
     @cached_property
     def boundaries(self) -> dict[Parameter, Boundary]:
@@ -82,17 +90,14 @@ def conclude(search: Search, gram: Floats | None, fewer: Solution | None = None)
         parameterization, local_gram(parameterization, mixture.internal, panel) if gram is None else gram
     )
     replicates = search.replicating() & (status == PROPER)
-    starts = pd.DataFrame(
-        {
-            "origin": runs.origin,
-            "log_likelihood": values,
-            "n_iter": runs.n_iter,
-            "converged": (runs.ending == Ending.CONVERGED) & ~np.isnan(values),
-            "status": runs.status,
-            "replicates_best": replicates,
-        },
-        index=pd.RangeIndex(len(values), name="start"),
-    )
+    starts = {
+        "origin": runs.origin.copy(),
+        "log_likelihood": values,
+        "n_iter": runs.n_iter.copy(),
+        "converged": (runs.ending == Ending.CONVERGED) & ~np.isnan(values),
+        "status": runs.status.copy(),
+        "replicates_best": replicates,
+    }
     return Solution(
         mixture,
         status,
@@ -175,6 +180,8 @@ def _beaten_by_fewer(search: Search) -> bool:
 def _in_order(mixture: FittedMixture, search: Search) -> FittedMixture:
     """Number the classes by rising mean level, as far as the model leaves their order open."""
     panel, model = search.context.packed.panel, mixture.model
+    if len(mixture.internal) == 1:
+        return mixture
     if model.roles.times is None and model.plan.filtered:
         levels = mixture.internal[:, model.layout.curve.start]  # the other columns average zero over the visits
     else:

@@ -43,7 +43,7 @@ class Caution(NamedTuple):
 
 def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]) -> Iterator[Caution]:
     parameterization, group = solution.mixture.parameterization, solution.mixture.model.roles.group
-    n_classes, n_starts = parameterization.n_classes, len(solution.starts)
+    n_classes, n_starts = parameterization.n_classes, solution.n_starts
 
     def called(k: int, outcome: str | None = None) -> str:
         return mention(class_index(parameterization.specification, naming, outcome)[k])

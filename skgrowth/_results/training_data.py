@@ -95,4 +95,4 @@ def fingerprint(panel: Panel, roles: Roles) -> Floats:
         gap = 0 if "time" in endpoint.screened_as else -np.pi  # unlike any value; a time is never 0
         totals = panel.weights @ np.nan_to_num(panel.endpoints[name][:, :count], nan=gap)
         np.add.at(of_endpoints, np.arange(count) % 3, totals)  # competing causes have further columns
-    return np.r_[weights.sum(), weights @ y / weights.sum(), weights @ y**2 / weights.sum(), of_endpoints]
+    return np.array([weights.sum(), weights @ y / weights.sum(), weights @ y**2 / weights.sum(), *of_endpoints])

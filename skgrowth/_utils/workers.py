@@ -37,7 +37,8 @@ def n_workers(n_jobs: int | None) -> int:
 
 def n_threads(n_jobs: int | None) -> int:
     """For work that stays in this process."""
-    return min(n_workers(n_jobs), joblib.cpu_count()) if n_workers(n_jobs) > 1 else 1
+    count = n_workers(n_jobs)
+    return min(count, joblib.cpu_count()) if count > 1 else 1
 
 
 def on_cluster(n_jobs: int | None) -> bool:

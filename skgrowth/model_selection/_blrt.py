@@ -20,7 +20,7 @@ from skgrowth.model_selection._rivals import Rival
 AUTO_DRAWS = 99
 AUTO_EXCEEDANCES = 10  # Besag and Clifford's h
 FEW_STARTS = 8
-ROUGHEST_GAIN = 0.05
+ROUGHEST_GAIN, FINEST_GAIN = 0.05, 1e-4  # in the log-likelihood; a draw's climbs end once their steps gain less
 # In units of KernelPlan.cost. From here draws seldom wait for the GIL, so threads beat starting and feeding processes.
 WORK_FOR_A_THREAD = 1000
 
@@ -68,7 +68,7 @@ def run_tests(
     advance: Callable[[int], object],
 ) -> None:
     """Draw until every test is decided. A draw's seed depends on its test and number alone."""
-    single, dispatched = replace(settings, n_jobs=1), deque[Test]()
+    subjects, single, dispatched = merged.repeated(), replace(settings, n_jobs=1), deque[Test]()
 
     def record(test: Test, outcome: bool) -> None:
         test.exceeded.append(checkpoints.keep(test.next_name, outcome))
@@ -79,7 +79,7 @@ def run_tests(
             for test, first in reversed([*zip(tests, done, strict=True)]):  # the slowest first
                 if number >= first and not test.decided:
                     dispatched.append(test)
-                    yield test.null, test.alternative, test.statistic, merged, single, (seed, number), test.rival
+                    yield test.null, test.alternative, test.statistic, subjects, single, (seed, number), test.rival
 
     def n_left() -> float:
         return sum(test.likely_draws_left for test in tests)
@@ -88,9 +88,9 @@ def run_tests(
         while not test.decided and checkpoints.get(test.next_name) is not None:
             record(test, checkpoints.get(test.next_name))
     plan = tests[0].null.model.plan
-    work = float(merged.weights.sum()) * plan.cost(plan.level)
+    work = len(subjects) * plan.cost(plan.level)
     threads, done = work >= WORK_FOR_A_THREAD * n_workers(settings.n_jobs), [len(test.exceeded) for test in tests]
-    for outcome in run(exceeds, draws(done), settings.n_jobs, [merged], threads=threads, n_left=n_left):
+    for outcome in run(exceeds, draws(done), settings.n_jobs, [subjects], threads=threads, n_left=n_left):
         test = dispatched.popleft()
         if not test.decided:  # workers may have run ahead
             record(test, outcome)
@@ -150,8 +150,9 @@ class Draw:
         seed: tuple[int, int],
         rival: Rival | None = None,
     ) -> None:
+        """The panel has a row for each subject."""
         rng = np.random.default_rng([*seed, alternative.n_classes])
-        simulated = rival.simulate(panel.repeated(), rng) if rival else null.simulate(panel.repeated(), rng)[0]
+        simulated = rival.simulate(panel, rng) if rival else null.simulate(panel, rng)[0]
         simulated = simulated if null.model.gaussian.all() else simulated.merged()
         self.settings = settings
         rough = replace(settings, tol=max(settings.tol, ROUGHEST_GAIN / simulated.weights.sum()))
@@ -177,7 +178,7 @@ class Draw:
 
     def look_closely(self) -> None:
         """From here on, search as the data were searched."""
-        self._tighten(self.settings.tol)
+        self._tighten(max(self.settings.tol, FINEST_GAIN / self.class_path.panel.weights.sum()))
         self.class_path.base.run(None)
         if not len(self.larger.runs):  # a few starts often suffice to exceed a small statistic
             self.larger.advance(FEW_STARTS)
@@ -194,11 +195,17 @@ class Draw:
         return max(2 * self.class_path.panel.weights.sum() * gain, 0.0)
 
     def confirmed_statistic(self) -> float:
-        """After the data's search for the null model too."""
+        """After a check on the fit of the null, and a round of search if the check finds a better one.
+
+        A better one nearly always shows as a class of the larger solution, so the check leaves out each in turn.
+        """
         if not self.confirmed:
-            self.confirmed = True
-            thorough = self.class_path.fit(self.smaller.parameterization)
-            self.smaller = max(self.smaller, thorough, key=_best)
+            self.confirmed, before, starts = True, _best(self.smaller), self.larger.context.starts
+            assert starts is not None
+            classes = starts.pooled(self.larger.best_solutions(1)[0])
+            self.smaller.start_from(starts.spread(starts.fewer(classes)))
+            if _best(self.smaller) > before + self.smaller.tolerance:
+                self.smaller.advance()
         return self.statistic()
 
 

@@ -31,7 +31,7 @@ _FORMATS: dict[str, tuple[str, Any]] = {
 
 def own_columns(fit: FitResults) -> dict[str, Any]:
     """The columns that need no other fit."""
-    return {**fit_columns(fit), "replications": fit.solution.replications, "n_starts": len(fit.solution.starts)}
+    return {**fit_columns(fit), "replications": fit.solution.replications, "n_starts": fit.solution.n_starts}
 
 
 def row(

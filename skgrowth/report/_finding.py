@@ -110,6 +110,6 @@ def _classification(fit: FitResults, X: Table) -> str:
 
 
 def _replication(fit: FitResults) -> str:
-    reached = f"{n_reached_best(fit):,} of {counted(len(fit.solution.starts), 'start')} reached it"
+    reached = f"{n_reached_best(fit):,} of {counted(fit.solution.n_starts, 'start')} reached it"
     doubt = " It was not replicated, so a better one may exist." if fit.solution.replications < 2 else ""
     return f"{reached}, {fit.solution.replications:,} of them independently.{doubt}"

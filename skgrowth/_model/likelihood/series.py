@@ -130,7 +130,7 @@ class SeriesTerm:
             reach = np.ones((n_variances, columns.shape[1]), bool)
             visits = pack_visits(seen.offsets, variance, y, columns, growth, reach, packer.kernels.lanes)
             packer.record(visits.covariates)
-            return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, n_random)
+            return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, n_random, packer.by_subject)
 
         encoded = distribution.encode(seen.y, seen.sizes, seen.times)
         if distribution.has_residual:

@@ -96,4 +96,6 @@ class StackedTerm:
         growth = model.scaling.growth.with_constant(packer.panel.growth)
         visits = pack_visits(seen.offsets, variance, y, columns, growth, reach, packer.kernels.lanes)
         packer.record(visits.covariates)
-        return lambda n_classes, _: packer.kernels.Gaussian(visits, n_classes, model.factors.n_varying)
+        return lambda n_classes, _: packer.kernels.Gaussian(
+            visits, n_classes, model.factors.n_varying, packer.by_subject
+        )

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from skgrowth._autodiff.expression import Recorder, Value, combination, cos, sin, sqrt
+from skgrowth._kernels.algebra import triangular_roots
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Guesses, Parameter
 from skgrowth._utils.typing import Floats
@@ -54,9 +55,14 @@ class FactorCovariance:
         plain = apart and all(element.kind == "cholesky" for rows in self.rows for row in rows for element in row)
         bases = {tuple(factors): loadings[:, factors] / self.lengths[factors] for factors in self.factors}
         bases = {key: np.linalg.qr(axes)[0] if plain and key else axes for key, axes in bases.items()}
-        inverses = {key: np.linalg.pinv(axes, rcond=1e-300) if key else axes.T for key, axes in bases.items()}
+        inverses = {key: axes.T if plain or not key else np.linalg.pinv(axes, 1e-300) for key, axes in bases.items()}
         self.axes = [bases[tuple(factors)] for factors in self.factors]
         self.inverse_axes = [inverses[tuple(factors)] for factors in self.factors]
+        alike = defaultdict(list)
+        for cell, rows in enumerate(self.rows):
+            alike[*self.factors[cell], *map(tuple, rows)].append(cell)
+        #: The sets of cells that have the same L.
+        self.alike: list[list[int]] = [cells for key, cells in alike.items() if key]
 
     def _key(self, cell: int, i: int, j: int) -> str:
         parameter = self.table.get((frozenset((i, j)), cell))
@@ -148,17 +154,11 @@ class FactorCovariance:
                     own, psi[:, k] = psi[:, k].copy(), common if len(self.rows[k]) == most else keep @ common @ keep.T
                     own, usual = (np.einsum("ij,sjl,il->s", inverse, each, inverse) for each in (own, psi[:, k]))
                     yield ("factor_scale", k // self.model.layout.n_groups), np.sqrt((own + 1e-300) / (usual + 1e-300))
-        spectrum, vectors = np.linalg.eigh(psi)
-        roots = vectors * np.sqrt(np.maximum(spectrum, 0))[..., None, :]
-        for k, rows in enumerate(self.rows):
-            if not rows:
-                continue
-            # Without a little more on the diagonal, the column under a pivot of zero would be arbitrary.
-            root = (self.inverse_axes[k] @ roots[:, k]).swapaxes(1, 2)
-            ridge = 1e-7 * np.sqrt((root**2).sum(axis=1, keepdims=True) + 1e-10) * np.eye(len(rows))
-            upper = np.asarray(np.linalg.qr(np.concatenate([root, ridge], axis=1), mode="r"))
-            lower = upper.swapaxes(1, 2) * np.where(np.diagonal(upper, axis1=1, axis2=2) < 0, -1, 1)[:, None, :]
-            for i, elements in enumerate(rows):
+        for alike in self.alike:
+            spectrum, vectors = np.linalg.eigh(psi[:, alike].sum(axis=1) / len(alike))
+            roots = vectors * np.sqrt(np.maximum(spectrum, 0))[:, None, :]
+            lower = triangular_roots(self.inverse_axes[alike[0]] @ roots)
+            for i, elements in enumerate(self.rows[alike[0]]):
                 row = lower[:, i]
                 for j, (kind, key, _) in enumerate(elements):
                     if kind == "cholesky":

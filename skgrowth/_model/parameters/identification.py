@@ -37,7 +37,7 @@ def gram_matrix(model: Model, panel: Panel) -> Floats:
     total = np.zeros((layout.size, layout.size))
     if not model.roles.given:  # each pattern of gaps needs to be seen only once
         patterns = np.column_stack(list(panel.pattern_words()))
-        panel = panel.take(np.r_[True, (patterns[1:] != patterns[:-1]).any(axis=1)])
+        panel = panel.take(np.append(True, (patterns[1:] != patterns[:-1]).any(axis=1)))
     for part in panel.parts(max(1, 2**21 * len(panel) // (len(panel.visits) * layout.n_columns**2))):
         n, seen = len(part), part.observations
         X = columns_at_visits(model, model.processes[0], seen)
@@ -54,8 +54,12 @@ def gram_matrix(model: Model, panel: Panel) -> Floats:
         rows, columns = layout.triangle
         shares = X[:, rows] * X[:, columns] * (1 + (rows != columns))  # of each element in an observation's variance
         cross = np.reshape([np.bincount(variance, each, n_variances) for each in shares.T], (-1, n_variances))
-        variances = np.block([[psi, cross], [cross.T, np.diag(np.bincount(variance, None, n_variances))]])
-        total += block_diag(membership.T @ membership, means.reshape(means.shape[0] * means.shape[1], -1), variances)
+        total[layout.logits, layout.logits] += membership.T @ membership
+        total[layout.means, layout.means] += means.reshape(means.shape[0] * means.shape[1], -1)
+        total[layout.psi, layout.psi] += psi
+        total[layout.psi, layout.residuals] += cross
+        total[layout.residuals, layout.psi] += cross.T
+        total[layout.residuals, layout.residuals] += np.diag(np.bincount(variance, None, n_variances))
     return total
 
 

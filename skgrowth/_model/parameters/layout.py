@@ -55,7 +55,7 @@ class ParameterLayout:
             if extra.term is not None:
                 self.varying.append((j, np.flatnonzero(model.owners == model.factors.owners[j]).tolist(), extra.term))
         self.n_columns = self.n_factors + len(self.effects)
-        self.triangle = np.tril_indices(self.n_random)
+        self.triangle = np.nonzero(np.tri(self.n_random))
 
         sizes = [1 + len(scaling.membership.centre), (1 + len(scaling.growth.centre)) * self.n_columns]
         sizes += [len(self.triangle[0]), len(self.residual_waves), *(each.size for each in model.components)]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from skgrowth._kernels.algebra import orthonormalise
 from skgrowth._model.parameters.parameter import Parameter
@@ -59,7 +58,7 @@ class Span:
     @cached_property
     def gradients(self) -> Floats:
         """(free named parameters, internal parameters)."""
-        return solve_triangular(self.triangle, self.axes.T) if self.free else self.axes.T
+        return np.asarray(np.linalg.solve(self.triangle, self.axes.T), float)
 
 
 def _columns(parameters: Sequence[Parameter], n_cells: int, size: int) -> Floats:
