@@ -24,6 +24,16 @@ cdef struct Tails:
     double tail, nu, kappa, kappa_slope
 
 
+cdef struct Skewed:
+    # The steps to one block's skew t density. With b and D measured from the location mu - kappa delta:
+    vec c, lean, whole           # c, b, and nu + D
+    vec root, s                  # 1 / sqrt((1 + c) whole), and lean times that
+    vec explained, rest, inverse  # lean^2 / (1 + c), what it leaves of the whole, and 1 / rest
+    vec growth, fall             # log(rest / nu) and log(whole / rest)
+    # The chance T of a t with m degrees of freedom, whose tail is (1 - s^2)^(m / 2) mills.
+    vec mills, mills_slope, chance, hazard
+
+
 @final
 cdef class Scaled(Term):
     """A class's parameters: the inner term's, then 1 / nu, then what delta adds to the first few of those."""
@@ -141,11 +151,29 @@ cdef class Scaled(Term):
                 out[k * CHUNK + b] = student_t(
                     self.tails[k], self.columns(k, first + b), determinants[b], by_copy + b, tail_scores + b
                 )
-            for b in range(count if self.n_skews else 0):
-                out[k * CHUNK + b] = skew_t(
-                    self.tails[k], self.columns(k, first + b), determinants[b], by_copy + b, tail_scores + b,
-                    self.centre,
-                )
+            if self.n_skews:
+                self.skewed_densities(k, first, count, determinants, out + k * CHUNK)
+
+    cdef void skewed_densities(
+        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* determinants, vec* out
+    ) noexcept nogil:
+        """Each step waits for the one before, so it is taken for all the blocks, whose waits then overlap."""
+        cdef Py_ssize_t start = first & (CHUNK - 1), b
+        cdef vec* normal = self.by_copy + k * self.copies * CHUNK + start
+        cdef vec* tail_scores = self.tail_scores + k * CHUNK + start
+        cdef Tails tails = self.tails[k]
+        cdef Skewed each[CHUNK]
+        for b in range(count):
+            measure_lean(each + b, tails, determinants[b], normal + b)
+        for b in range(count):
+            each[b].growth = log_one_plus((each[b].rest - tails.nu) * tails.tail)
+            each[b].fall = log_one_plus(each[b].explained * each[b].inverse)
+        for b in range(count):
+            find_mills_ratio(each + b, self.columns(k, first + b), self.centre)
+        for b in range(count):
+            find_chance(each + b, self.columns(k, first + b)[FREEDOM])
+        for b in range(count):
+            out[b] = skew_t(each[b], tails, self.columns(k, first + b), determinants[b], normal + b, tail_scores + b)
 
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
@@ -207,41 +235,54 @@ cdef inline vec student_t(
     return columns[NORMALISER] - (determinant + m * growth) * 0.5
 
 
+cdef inline void measure_lean(Skewed* at, Tails tails, vec determinant, const vec* normal) noexcept nogil:
+    """From the three normal densities."""
+    cdef vec b = (normal[CHUNK] - normal[2 * CHUNK]) * 0.5
+    at.c = normal[0] * 2.0 - normal[CHUNK] - normal[2 * CHUNK]
+    at.lean = b + at.c * tails.kappa
+    at.whole = larger(normal[0] * -2.0 - determinant + (b + at.lean) * tails.kappa, splat(0.0)) + tails.nu
+    at.root = splat(1.0) / square_root((at.c + 1.0) * at.whole)
+    at.s = at.lean * at.root
+    at.explained = at.s * at.s * at.whole
+    at.rest = larger(at.whole - at.explained, splat(tails.nu))
+    at.inverse = splat(1.0) / at.rest
+
+
+cdef inline void find_mills_ratio(Skewed* at, const vec* columns, double centre) noexcept nogil:
+    cdef vec scale = splat(1.0) / (magnitude(at.s) * columns[ROOT] + centre)
+    cdef vec position = magnitude(at.s) * (columns[ROOT] + centre) * scale * 2.0 - 1.0
+    at.mills = polynomial(columns + POLYNOMIALS, position) * scale
+    at.mills_slope = polynomial(columns + POLYNOMIALS + TERMS, position) / columns[FREEDOM]
+
+
+cdef inline void find_chance(Skewed* at, vec m) noexcept nogil:
+    cdef vec zero = splat(0.0), one = splat(1.0), height = exp_negative(m * at.fall * -0.5)
+    at.chance = where_less(at.s, zero, at.mills, one - height * at.mills)
+    at.hazard = where_less(at.s, zero, one, height) / at.chance
+
+
 cdef inline vec skew_t(
-    Tails tails, const vec* columns, vec determinant, vec* normal, vec* tail_score, double centre
+    Skewed at, Tails tails, const vec* columns, vec determinant, vec* normal, vec* tail_score
 ) noexcept nogil:
-    """Likewise for the three normal densities. `along_x` is the derivative of the log-density in x."""
-    cdef vec zero = splat(0.0), one = splat(1.0), m = columns[FREEDOM]
+    """As `student_t`, for the three normal densities. `along_x` is the derivative of the log-density in x."""
     cdef double nu = tails.nu, kappa = tails.kappa
-    cdef vec b = (normal[CHUNK] - normal[2 * CHUNK]) * 0.5, c = normal[0] * 2.0 - normal[CHUNK] - normal[2 * CHUNK]
-    # The same, measured from the location mu - kappa delta.
-    cdef vec lean = b + c * kappa, whole = larger(normal[0] * -2.0 - determinant + (b + lean) * kappa, zero) + nu
-    cdef vec root = one / square_root((c + 1.0) * whole), s = lean * root, shrinkage = root * root * whole
-    cdef vec explained = lean * lean * shrinkage, rest = larger(whole - explained, splat(nu)), inverse = one / rest
-    cdef vec growth = log_one_plus((rest - nu) * tails.tail), fall = log_one_plus(explained * inverse)
-
-    # The chance T of a t with m degrees of freedom, whose tail is (1 - s^2)^(m / 2) mills.
-    cdef vec height = exp_negative(m * fall * -0.5), scale = one / (magnitude(s) * columns[ROOT] + centre)
-    cdef vec position = magnitude(s) * (columns[ROOT] + centre) * scale * 2.0 - 1.0
-    cdef vec mills = polynomial(columns + POLYNOMIALS, position) * scale
-    cdef vec chance = where_less(s, zero, mills, one - height * mills)
-    cdef vec hazard = where_less(s, zero, one, height) / chance
-    cdef vec along_m = polynomial(columns + POLYNOMIALS + TERMS, position) / m - fall * 0.5
-    along_m = along_m * hazard * where_less(s, zero, mills, -mills)
-
-    cdef vec along_s = columns[HEIGHT] * hazard * whole * inverse, weight = m * inverse
+    cdef vec zero = splat(0.0), m = columns[FREEDOM], c = at.c, lean = at.lean, whole = at.whole, root = at.root
+    cdef vec s = at.s, shrinkage = root * root * whole, growth = at.growth
+    cdef vec along_m = (at.mills_slope - at.fall * 0.5) * at.hazard * where_less(s, zero, at.mills, -at.mills)
+    cdef vec along_s = columns[HEIGHT] * at.hazard * whole * at.inverse, weight = m * at.inverse
     cdef vec along_whole = along_s * s * (c + 1.0) * root * root * -0.5
     cdef vec along_distance = along_whole - weight * 0.5, along_lean = weight * lean * shrinkage + along_s * root
     cdef vec along_b = along_lean + along_distance * (2 * kappa)
-    cdef vec along_c = (weight * explained + along_s * s + 1.0) * shrinkage * -0.5
+    cdef vec along_c = (weight * at.explained + along_s * s + 1.0) * shrinkage * -0.5
     along_c = along_c + (along_lean + along_distance * kappa) * kappa
-    cdef vec along_nu = columns[NORMALISER_SLOPE] + (weight * (rest - nu) * tails.tail - growth) * 0.5
+    cdef vec along_nu = columns[NORMALISER_SLOPE] + (weight * (at.rest - nu) * tails.tail - growth) * 0.5
     along_nu = along_nu + along_m + along_whole + (c * along_lean + lean * along_distance * 2.0) * tails.kappa_slope
     tail_score[0] = along_nu * (-nu * nu)
     normal[0] = (along_c - along_distance) * 2.0
     normal[CHUNK], normal[2 * CHUNK] = along_b * 0.5 - along_c, along_b * -0.5 - along_c
-    growth = growth + where_less(s, zero, fall, zero)
-    return columns[NORMALISER] + (log_positive(chance * chance * shrinkage * 4.0) - determinant - m * growth) * 0.5
+    growth = growth + where_less(s, zero, at.fall, zero)
+    cdef vec leaning = log_positive(at.chance * at.chance * shrinkage * 4.0)
+    return columns[NORMALISER] + (leaning - determinant - m * growth) * 0.5
 
 
 cdef inline vec polynomial(const vec* coefficients, vec x) noexcept nogil:
