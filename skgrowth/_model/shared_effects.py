@@ -55,7 +55,8 @@ class SharedEffects:
     def node_count(self, n_classes: int, level: int) -> int:
         """Along each effect."""
         rank = self.count(n_classes)
-        return self.model.specification.n_nodes or quadrature.SHARED_LEVELS[rank][level] if rank else 1
+        levels = quadrature.CLUSTER_LEVELS if self.model.roles.cluster else quadrature.SHARED_LEVELS
+        return self.model.specification.n_nodes or levels[rank][level] if rank else 1
 
     def columns(self, of: str, rank: int) -> dict[int, int]:
         """For each effect that is among the 'growth' or 'membership' covariates, its column, counting the constant."""

@@ -1,7 +1,5 @@
 """Give the quadrature as many nodes as a solution needs."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from skgrowth._model.likelihood.packed import PackedPanel
@@ -83,7 +81,7 @@ def _climb_again(search: Search, margin: float) -> None:
     own = np.abs(runs.value[rows, None] - runs.value[maxima]).argmin(axis=1)
     distinct, places = np.unique(maxima[own], return_inverse=True)
     ends = resume(context.packed, search.parameterization, context.rules, runs.take(distinct), context.tol)
-    runs.put(rows, replace(ends.take(places), origin=runs.origin[rows], source=runs.source[rows]))
+    search.move_on(rows, ends.take(places))
     search.level = search.parameterization.model.plan.level
 
 

@@ -148,6 +148,14 @@ class Search:
             context = self.context
             self.runs.put(rows, resume(context.packed, self.parameterization, context.rules, self.runs.take(rows), tol))
 
+    def move_on(self, rows: Integers, ends: Runs) -> None:
+        """Give finished starts new ends. Those that were made from one of their maxima remain so."""
+        runs = self.runs
+        gaps = np.abs(runs.source[:, None] - runs.value[rows])
+        made_from_them = (gaps < 2 * self.tolerance).any(axis=1)
+        runs.source[made_from_them] = ends.value[gaps[made_from_them].argmin(axis=1)]
+        runs.put(rows, replace(ends, origin=runs.origin[rows], source=runs.source[rows]))
+
     def admit_small_classes(self) -> None:
         """Give up the least share, so that a search in which no maximum met it still has an answer."""
         self.context = replace(self.context, rules=replace(self.context.rules, least_share=0.0))

@@ -149,8 +149,12 @@ def _polish_best(search: Search) -> int:
             )
             if polished.ending[0] == Ending.ITERATION_LIMIT:  # it had met `tol` already
                 polished = replace(polished, ending=np.array([Ending.CONVERGED]))
-            runs.status[search.reaching_best()] = polished.status[0]
-            runs.put([row], polished)
+            fellows = np.flatnonzero(search.reaching_best())
+            runs.status[fellows] = polished.status[0]
+            if polished.value[0] > search.best_value() + search.tolerance:  # they had all stopped short
+                search.move_on(fellows, polished.take(0 * fellows))
+            else:
+                runs.put([row], polished)
         if runs.proper[row]:
             return row
     if (runs.status == SMALL_CLASS).any():  # a class has shrunk on the way

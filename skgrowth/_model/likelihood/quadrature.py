@@ -24,6 +24,8 @@ SHARED_LEVELS = {
     3: (3, 3, 3, 3, 5, 7, 9, 13, 17),
     4: (3, 3, 3, 3, 5, 7, 9, 11, 13),
 }
+# A cluster's posterior can have several modes, if a high level and many subjects of a high class explain it alike.
+CLUSTER_LEVELS = SHARED_LEVELS | {2: (3, 3, 3, 3, 5, 9, 19, 41, 61)}
 # And for a subject's missing covariates, whose nodes are placed by their other covariates alone.
 COVARIATE_LEVELS = {
     1: (2, 3, 5, 7, 11, 25, 71, 161, 281),
