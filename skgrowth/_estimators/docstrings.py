@@ -59,8 +59,8 @@ _PARTS = {
         From a growth factor, mediator or distal outcome to those that predict it: ``{"read.linear":
         ["anti.intercept"]}``. They replace the default paths from that mediator, or to that distal outcome.
     family : str or object from skgrowth.families, or a dict of them, default="gaussian"
-        "student_t", "skew_t", "bernoulli", "poisson", "zip", "negative_binomial", "ordinal", "beta", or such as
-        ``CensoredNormal(0, 30)``.
+        "student_t", "skew_t", "bernoulli", "poisson", "zip", "negative_binomial", "zinb", "ordinal", "beta", or such
+        as ``CensoredNormal(0, 30)``.
     dropout : bool, default=False
         Model leaving for good as well, by a logit that depends on the class, the wave and the (first) outcome's last
         value.
@@ -71,7 +71,7 @@ _PARTS = {
     event_covariates : list of columns, optional
         Act proportionally on the hazard.
     baseline_hazard : {"weibull", "piecewise"} or list of float, default="weibull"
-        "piecewise" is constant between the quartiles of the events' times; a list gives other cuts.
+        "piecewise" is constant between the rounded quartiles of the events' times; a list gives other cuts.
     proportional_hazards : bool, default=False
         Let the classes' hazards differ by a constant ratio only. By default each has wholly its own.
     event_association : {"level", "slope"}, a list of both, or a dict of those by outcome, optional

@@ -35,8 +35,9 @@ class GBTMRegressor(parameters.Curves, parameters.Classes, RegressorMixin, Traje
     class_specific : list of str, optional
         What differs between classes besides the mean curve: "residual_variances", "growth_effects",
         "time_varying_effects", "shape", "regressions", "lagged_effects", "residual_correlations", "serial_variances",
-        "serial_rates", "zero_inflation", "dispersion", "thresholds", "df", "skew", "dropout_effects",
-        "dropout_waves", "event_effects", or one parameter's name. By default nothing.
+        "serial_rates", "zero_inflation", "zero_inflation_effects", "dispersion", "thresholds", "df", "skew",
+        "loadings", "indicator_intercepts", "occasion_variances", "dropout_effects", "dropout_waves", "event_effects",
+        or one parameter's name. By default nothing.
     {data}
     {curves}
     {constraints}

@@ -27,8 +27,9 @@ class LGMMClassifier(parameters.RandomEffects, parameters.Curves, parameters.Cla
         What differs between classes besides the mean curve: "factor_variances", "factor_covariances", "factor_scale"
         (proportional covariance matrices), "residual_variances", "growth_effects", "time_varying_effects", "shape",
         "regressions", "lagged_effects", "residual_correlations", "serial_variances", "serial_rates", "zero_inflation",
-        "dispersion", "thresholds", "df", "skew", "dropout_effects", "dropout_waves", "event_effects",
-        "event_association", or one parameter's name. By default nothing.
+        "zero_inflation_effects", "dispersion", "thresholds", "df", "skew", "loadings", "indicator_intercepts",
+        "occasion_variances", "dropout_effects", "dropout_waves", "event_effects", "event_association", or one
+        parameter's name. By default nothing.
     {data}
     {curves}
     {random}

@@ -24,9 +24,7 @@ SHAPED_STARTS = 16  # for one class with an estimated shape, lag or correlation,
 PARENTS = 5  # solutions taken over from the search for one class fewer
 ROUND = 32  # starts
 SCREENING_ITERATIONS = 20
-# A start has shown where it ranks once its steps gain less than this times the root of the number of subjects, which is
-# how the differences between maxima grow.
-SCREENING_GAIN = 0.07
+SCREENING_GAIN = 0.003  # in the mean log-likelihood; a start whose steps gain less has shown where it ranks
 FINISH_ONE_IN = 4  # half as many after screening on a subsample, which runs to convergence
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 24
 CONTENDING, ROUNDS_PER_CONTENDER = 5.0, 1.5  # a contender is a maximum whose log-likelihood is this near the best
@@ -207,7 +205,7 @@ class Search:
         context, count = self.context, len(internal)
         subsampled = len(context.rough.panel) < len(context.packed.panel)
         budget = context.rules.max_iter // 2 + 1 if subsampled else SCREENING_ITERATIONS
-        tol = max(context.tol, SCREENING_GAIN / self.n_subjects**0.5)
+        tol = max(context.tol, 10 * self.tolerance if subsampled else SCREENING_GAIN)
         runs = begin(context.rough, self.parameterization, context.rules, internal, origin, source, budget, tol)
         waiting = np.flatnonzero(runs.proper)
         runs.status[waiting], runs.ending[waiting] = SCREENED_OUT, Ending.ITERATION_LIMIT

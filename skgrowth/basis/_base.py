@@ -82,7 +82,7 @@ class Schedule:
 class Shape:
     """A parameter of a `Curve` that is estimated, such as a rate or a knot.
 
-    Unlike a growth factor, it does not vary between the subjects of a class. The classes share it, unless
+    It varies between the subjects of a class only if ``random_effects`` names it. The classes share it, unless
     ``class_specific`` holds "shape". Give every value in the parameter's own units, in which it is also reported.
 
     Parameters

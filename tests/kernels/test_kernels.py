@@ -121,6 +121,17 @@ def test_density_and_gradient(options):
         assert_allclose(evaluate(internal)[1].ravel(), expected, rtol=1e-6, atol=1e-7)
 
 
+@pytest.mark.parametrize("options", [each for each in SHAPES if set(each) == {"degree", "random_effects"}], ids=str)
+def test_pooling_blocks_that_share_a_design_changes_nothing(options):
+    model, panel, internal = setting(options, n=400)
+    complete = np.flatnonzero(panel.observed.all(axis=1))
+    panel = panel.take(np.r_[np.resize(complete, 150), 0:30])
+    assert_matches_scipy(model, panel, internal)
+    for instruction_set in instruction_sets():
+        pooled, apart = (PackedPanel(model, panel, instruction_set, each).likelihood(3) for each in (False, True))
+        assert_allclose(pooled.evaluate(internal)[1], apart.evaluate(internal)[1], rtol=1e-10, atol=1e-12)
+
+
 @pytest.mark.parametrize("options", [{}, BY_WAVE, {**COVARIATES, "time_columns": "t"}], ids=str)
 @pytest.mark.parametrize(("n", "n_waves"), [(330, 3), (9, 40), (9, 2)])
 def test_many_chunks_many_waves_and_few_waves(options, n, n_waves):

@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import ConvergenceWarning
 
 import skgrowth as sg
+from skgrowth._estimators.base import model_settings
+from skgrowth._estimators.training import Training
+from skgrowth._kernels.algebra import triangular_roots
+from skgrowth._model.parameters.parameterization import Parameterization
+from skgrowth._optimize.runs import begin, resume
 from skgrowth._optimize.starts import Starts
 from skgrowth.exceptions import SolutionWarning
 
@@ -82,3 +87,27 @@ def test_listed_degrees_keep_their_order(wages):
     model = sg.GBTMRegressor(3, outcome="log_wage", degree=[2, 0, 1], random_state=0).fit(wages)
     assert model.log_likelihood_ == pytest.approx(-2441.966, abs=0.01)
     assert np.ptp(model.means_[1]) < 1e-9
+
+
+def test_a_climb_ends_early_at_a_known_maximum_and_nowhere_else(wages):
+    training = Training.read(model_settings(sg.LGMMClassifier(2, outcome="log_wage")), wages, None, None)
+    parameterization = Parameterization(training.model, training.specification)
+    context = training.class_path(parameterization, 0).search(parameterization).context
+    problem = context.packed, parameterization, context.rules
+    starts = context.starts.sampled(16, 2, np.random.default_rng(0))
+    runs = begin(*problem, starts, "sampled", np.nan, 3, 0.0)
+    full = resume(*problem, runs, 1e-10)
+    short = resume(*problem, runs, 1e-10, known=[full.value.max()], margin=1e-6)
+    at_best = full.value > full.value.max() - 1e-6
+    assert 0 < at_best.sum() < 16
+    assert (short.n_iter < full.n_iter)[at_best].all()
+    assert_allclose(short.value[at_best], full.value.max(), atol=1e-6)
+    assert_array_equal(short.unconstrained[~at_best], full.unconstrained[~at_best])
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_a_triangular_root_gives_back_even_a_singular_matrix(rank):
+    roots = np.random.default_rng(0).normal(size=(5, 3, rank))
+    lower = triangular_roots(roots)
+    assert_array_equal(lower, np.tril(lower))
+    assert_allclose(lower @ lower.swapaxes(1, 2), roots @ roots.swapaxes(1, 2), atol=1e-12)

@@ -43,11 +43,13 @@ class AdaptiveRule:
     def __init__(self, n_units: int, rank: int, count: int, *, exact: bool, of_clusters: bool) -> None:
         """`exact` says that every posterior is normal, and is to be integrated to the last digits.
 
-        A cluster's needs many nodes only if it has other modes, so they reach further instead of lying closer.
+        A cluster's needs many nodes if it has other modes, so they reach further. With several effects it can also have
+        steep edges, so they lie closer too.
         """
         points, log_weights = quadrature.grid(rank, count)
         wide = of_clusters and count > quadrature.MOST_HERMITE
-        stretch = count * SPACING / (2 * quadrature.REACH) if wide else 1.0
+        spacing = SPACING if rank == 1 else SPACING * (quadrature.MOST_HERMITE / count) ** 0.5
+        stretch = count * spacing / (2 * quadrature.REACH) if wide else 1.0
         self.exact, self.points = exact, stretch * points
         self.log_weights = log_weights + rank * np.log(stretch) + (points**2 - self.points**2).sum(axis=1) / 2
         self.centres, self.roots = np.zeros((n_units, rank)), np.tile(np.eye(rank), (n_units, 1, 1))
