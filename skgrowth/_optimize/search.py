@@ -266,14 +266,8 @@ class Search:
         maxima = self.maxima()
         kinds = ["sampled", "perturbed"]
         if self.parents is not None:
-            kinds = [
-                "split",
-                "sampled",
-                "added",
-                "perturbed",
-                "added",
-                *(["moved"] if len(maxima) else ["split", "added"]),
-            ]
+            kinds = ["split", "sampled", "added", "perturbed", "added"]
+            kinds += ["moved"] if len(maxima) else ["split", "added"]
         elif starts.packed.panel.known is not None:
             kinds = ["known", "sampled", "known"]
         if len(maxima):
