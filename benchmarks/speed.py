@@ -20,18 +20,14 @@ from collections.abc import Callable
 import cohorts
 import numpy as np
 import pandas as pd
-import peak
 import peers
 from joblib.externals.loky import get_reusable_executor
 from sklearn.mixture import GaussianMixture
 
 import skgrowth as sg
-from skgrowth._kernels import estep, instruction_sets
+from skgrowth._kernels import instruction_sets
 from skgrowth._model.likelihood.packed import PackedPanel
 
-# Floating-point operations for a subject in a pass with 4 linear classes, counted from the kernel's source: in each
-# class 23 for the density, 58 for the scores and 40 for the posterior; then 4. A multiply-add is two.
-OPERATIONS = 4 * (23 + 58 + 40) + 4
 LSAY = {
     "outcome": "sci",
     "class_specific": ["factor_covariances", "residual_variances"],
@@ -173,9 +169,6 @@ def one_pass(_: argparse.Namespace) -> None:
             print(
                 f"pass, {name}, {instruction_set}: GaussianMixture {theirs:.0f} us; {ours:.0f} us; {theirs / ours:.1f}x"
             )
-            if not settings and instruction_set == instruction_sets()[0]:
-                rate, most = len(X) * OPERATIONS / ours / 1e3, peak.gflops(estep(instruction_set).lanes)
-                print(f"  that is {rate:.0f} GFLOP/s, {rate / most:.0%} of the core's {most:.0f}")
 
 
 def on_one_and_two_cores(name: str, estimator: object, X: pd.DataFrame, n_components: int) -> sg.ClassEnumerator:

@@ -105,8 +105,9 @@ def _until_processes_pay(
     began = time.perf_counter()
     for n_done, arguments in enumerate(tasks, start=1):
         yield function(*arguments)
-        seconds_each, left = (time.perf_counter() - began) / n_done, n_left()
-        if seconds_each * (left - ceil(left / count)) > STARTING_SECONDS:
+        spent, left = time.perf_counter() - began, n_left()
+        gain = spent / n_done * (left - ceil(left / count))
+        if gain > STARTING_SECONDS and spent > STARTING_SECONDS / 4:  # the first few tasks may be the slowest
             return True
     return False
 
