@@ -168,7 +168,7 @@ cdef inline void add_psi_information(
 cdef inline void exponentiate(
     vec* values, const vec* offsets, Py_ssize_t step, Py_ssize_t count, Py_ssize_t width, vec* tops, vec* totals
 ) noexcept nogil:
-    """Turn the values of `width` blocks into exp(value + offset - top), where top is a block's largest, and sum them."""
+    """Turn the values of `width` blocks into exp(value + offset - top), with top a block's largest, and sum them."""
     cdef Py_ssize_t k, b
     cdef vec largest[SIDE_BY_SIDE]
     cdef vec sums[SIDE_BY_SIDE]
