@@ -1,10 +1,13 @@
 """How long do the analyses after a fit take, as a share of the fit? In processor time, on one core.
 
+The errors of the fit itself, which are computed once when anything first needs them, count on neither side.
+
 python benchmarks/later_analyses.py
 """
 
 import time
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -12,6 +15,12 @@ import pandas as pd
 import skgrowth as sg
 from skgrowth.inference import distal_outcome, distal_survival, membership_predictors
 
+MODELS = {
+    "LGMM, 2 classes": sg.LGMMClassifier(2, outcome="y", random_state=0),
+    "LGMM, 3 classes": sg.LGMMClassifier(3, outcome="y", random_state=0),
+    "LGMM, 4 classes": sg.LGMMClassifier(4, outcome="y", random_state=0),
+    "GBTM, 3 classes": sg.GBTMRegressor(3, outcome="y", random_state=0),
+}
 COVARIATES = ["age", "sex"]
 ANALYSES = {
     "means": partial(distal_outcome, outcome="score"),
@@ -43,8 +52,8 @@ def seconds(function, *arguments):
 
 if __name__ == "__main__":
     rows = {}
-    for n in (500, 5000, 50_000):
-        model, X = sg.LGMMClassifier(3, outcome="y", random_state=0), cohort(n)
+    for (title, model), n in product(MODELS.items(), (500, 5000, 50_000)):
+        X = cohort(n)
         fit = seconds(model.fit, X)
-        rows[n] = {"fit, s": fit, **{name: seconds(each, model, X) / fit for name, each in ANALYSES.items()}}
+        rows[title, n] = {"fit, s": fit, **{name: seconds(each, model, X) / fit for name, each in ANALYSES.items()}}
     print(pd.DataFrame(rows).T.round(2).to_string())

@@ -7,7 +7,7 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 from scipy.linalg import null_space
 from sklearn.utils import check_scalar
 
@@ -22,10 +22,11 @@ from skgrowth._optimize.steps import difference_steps
 from skgrowth._utils.threads import Threads
 from skgrowth._utils.typing import Booleans, Floats, Integers
 
-HOPELESS = 30.0  # a standard error this large, in a unconstrained parameter on standardised data, means not identified
+HOPELESS = 30.0  # a standard error this large, in an unconstrained parameter on standardised data, means not identified
 
 Function = Callable[[Floats], Floats]  # of the internal parameters
 Support = tuple[float | Floats, float | Floats]  # the least and greatest value that a quantity can take
+Columns = dict[str, Floats]  # of a table; arrays are much quicker to rearrange than a DataFrame
 UNBOUNDED, PROBABILITY = (-np.inf, np.inf), (0.0, 1.0)
 CLUSTERED = "cluster-robust"
 
@@ -68,7 +69,7 @@ class Errors:
     def test(self, function: Function) -> pd.Series:
         """Wald's test that a vector function is zero."""
         estimate, covariance, df = self.covariance(function)
-        return wald_statistic(estimate, covariance, df.min())
+        return pd.Series(wald_statistic(estimate, covariance, df.min()))
 
     def _corrected(self, function: Function, root: Floats) -> tuple[Floats, Floats]:
         lost = [] if self.lost is None else list(self.slopes(function, self.lost))
@@ -95,14 +96,14 @@ class Errors:
         """Estimates, errors, intervals and p-values."""
         estimate, root = self._root_of(function)
         wider, df = self._corrected(function, root)
-        table = wald_table(estimate, np.linalg.norm(wider, axis=0), alpha, df, support)
-        table["std_error"] = np.linalg.norm(root, axis=0)
+        columns = wald_columns(estimate, np.linalg.norm(wider, axis=0), alpha, df, support)
+        columns["std_error"] = np.linalg.norm(root, axis=0)
         if with_df:
-            table["df"] = df
+            columns["df"] = df
         if self.draws is not None:
             ends = np.quantile([function(draw) for draw in self.draws], [alpha / 2, 1 - alpha / 2], axis=0)
-            table[["lower", "upper"]] = np.where(table["std_error"].isna(), np.nan, ends).T
-        return table
+            columns["lower"], columns["upper"] = np.where(np.isnan(columns["std_error"]), np.nan, ends)
+        return pd.DataFrame(columns)
 
     def renumbered(self, order: Integers, signs: Floats) -> "Errors":
         """`signs` is -1 for each internal parameter whose direction is settled by the order of the classes."""
@@ -111,9 +112,9 @@ class Errors:
         return replace(self, internal=self.internal[order] * signs, root=root, null=null, lost=lost)
 
 
-def wald_table(
+def wald_columns(
     estimate: Floats, error: Floats, alpha: float, df: float | Floats = np.inf, support: Support = UNBOUNDED
-) -> pd.DataFrame:
+) -> Columns:
     """An interval is symmetric in the logarithm of the distance to one bound, or in the logit between two."""
     check_scalar(alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
     half = -special.stdtrit(df, alpha / 2) * error * np.array([[-1], [1]])
@@ -130,27 +131,25 @@ def wald_table(
             estimate + half,
         )
     p_value = 2 * special.stdtr(df, -np.abs(estimate) / np.where(error > 0, error, np.nan))
-    return pd.DataFrame(
-        {"estimate": estimate, "std_error": error, "lower": ends[0], "upper": ends[1], "p_value": p_value}
-    )
+    return {"estimate": estimate, "std_error": error, "lower": ends[0], "upper": ends[1], "p_value": p_value}
 
 
 def positive(which: Booleans) -> Support:
     return np.where(which, 0, -np.inf), np.inf
 
 
-def wald_statistic(estimate: Floats, covariance: Floats, df: float = np.inf) -> pd.Series:
+def wald_statistic(estimate: Floats, covariance: Floats, df: float = np.inf) -> dict[str, float]:
     """The joint test that all estimates are zero. Redundant ones do not count."""
     if np.isnan(covariance).any() or not np.diag(covariance).any():
-        return pd.Series({"statistic": np.nan, "df": np.nan, "p_value": np.nan})
+        return {"statistic": np.nan, "df": np.nan, "p_value": np.nan}
     scale = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), np.inf))
     spectrum, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
     kept = spectrum > 1e-9
     statistic, rank = ((estimate / scale @ vectors[:, kept]) ** 2 / spectrum[kept]).sum(), int(kept.sum())
     # With few clusters the covariance is itself noisy, and the statistic follows Hotelling's T-squared.
     spare = max(df - rank + 1, 1)
-    p = stats.chi2.sf(statistic, rank) if np.isinf(df) else stats.f.sf(statistic * spare / (rank * df), rank, spare)
-    return pd.Series({"statistic": statistic, "df": rank, "p_value": p})
+    p = special.chdtrc(rank, statistic) if np.isinf(df) else special.fdtrc(rank, spare, statistic * spare / (rank * df))
+    return {"statistic": statistic, "df": rank, "p_value": p}
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._optimize.curvature import UNBOUNDED, Support, wald_statistic, wald_table
+from skgrowth._optimize.curvature import UNBOUNDED, Columns, Support, wald_columns, wald_statistic
 from skgrowth._optimize.small_samples import corrected
 from skgrowth._results.naming import class_title
 from skgrowth._utils.typing import Floats, Integers
@@ -94,16 +94,16 @@ class Tests:
     def by_class(self) -> pd.DataFrame:
         index = pd.MultiIndex.from_product([self.names, self.classes], names=["term", "class"])
         term, number = np.indices((len(self.names), self.n_classes)).reshape(2, -1)
-        return self.table(self._units(term, number)).set_axis(index)
+        return self._levels(self._units(term, number), index)
 
-    def pairwise(self, pairs: list[tuple[int, int]] | None = None) -> pd.DataFrame:
+    def pairwise(self, pairs: list[tuple[int, int]] | None = None, ratio: str | None = None) -> pd.DataFrame:
         """Each term's differences between pairs of classes; by default, all pairs."""
         pairs = pairs or list(combinations(range(self.n_classes), 2))
         rows = [(j, *pair) for j in range(len(self.names)) for pair in pairs]
         term, one, other = np.transpose(rows)
         levels = [[self.names[j] for j in term], self.classes[one], self.classes[other]]
         index = pd.MultiIndex.from_arrays(levels, names=["term", "class", "versus"])
-        return self.table(self._differences(rows)).set_axis(index)
+        return pd.DataFrame(with_ratios(self._columns(self._differences(rows)), ratio), index)
 
     def overall(self, terms: dict[str, list[str]]) -> pd.DataFrame:
         """For each variable, the test that none of its terms differs between classes."""
@@ -112,7 +112,7 @@ class Tests:
             variable: self._test(self._differences([(self.names.index(n), k, 0) for n in names for k in others]))
             for variable, names in terms.items()
         }
-        return pd.DataFrame(tests).T.rename_axis("variable")
+        return pd.DataFrame(list(tests.values()), pd.Index(tests, name="variable"), dtype=float)
 
     def regression(
         self, terms: list[str], reference: int, ratio: str | None, standardised: pd.Index, support: Support
@@ -123,19 +123,25 @@ class Tests:
             [self._differences([(0, k, reference) for k in others]), self.units[:, self.n_classes : stop]]
         )
         index = pd.Index([*(versus(self.classes[k], self.classes[reference]) for k in others), *terms], name="term")
-        estimates = self.table(contrasts).set_axis(index)
-        warn_of_loose(index[estimates["std_error"].isna()], "the outcome")
-        means = self.table(self.units[:, stop:], support).drop(columns="p_value").set_axis(standardised)
+        columns = self._columns(contrasts)
+        warn_of_loose(index[np.isnan(columns["std_error"])], "the outcome")
+        estimates = pd.DataFrame(with_ratios(columns, ratio), index)
+        overall = self.overall({self.names[0]: self.names})
         description = f"{(ratio or 'difference').replace('_', ' ').capitalize()}s for '{self.names[0]}'"
-        estimates, pairwise = with_ratios(estimates, ratio), with_ratios(self.pairwise(), ratio)
-        return ThreeStep(
-            "two_step", estimates, pairwise, self.overall({self.names[0]: self.names}), *self.facts, description, means
-        )
+        means = self._levels(self.units[:, stop:], standardised, support)
+        return ThreeStep("two_step", estimates, self.pairwise(ratio=ratio), overall, *self.facts, description, means)
 
-    def table(self, contrasts: Floats, support: Support = UNBOUNDED) -> pd.DataFrame:
+    def _levels(self, contrasts: Floats, index: pd.Index, support: Support = UNBOUNDED) -> pd.DataFrame:
+        """Estimates that nobody would test against zero."""
+        columns = self._columns(contrasts, support)
+        del columns["p_value"]
+        return pd.DataFrame(columns, index)
+
+    def _columns(self, contrasts: Floats, support: Support = UNBOUNDED) -> Columns:
         root, wider, df = self._roots(contrasts)
-        table = wald_table(self.estimates.values @ contrasts, np.linalg.norm(wider, axis=0), self.alpha, df, support)
-        return table.assign(std_error=np.linalg.norm(root, axis=0))
+        estimates = self.estimates.values @ contrasts
+        columns = wald_columns(estimates, np.linalg.norm(wider, axis=0), self.alpha, df, support)
+        return columns | {"std_error": np.linalg.norm(root, axis=0)}
 
     def _units(self, term: Integers, number: Integers) -> Floats:
         return self.units[:, number * len(self.names) + term]
@@ -155,7 +161,7 @@ class Tests:
         wider, df = corrected(root, contrasts, self.estimates.strata)
         return root, wider, np.minimum(df, self.estimates.df)
 
-    def _test(self, contrasts: Floats) -> pd.Series:
+    def _test(self, contrasts: Floats) -> dict[str, float]:
         """That all the contrasts are zero."""
         _, wider, df = self._roots(contrasts)
         return wald_statistic(self.estimates.values @ contrasts, wider.T @ wider, df.min())
@@ -172,9 +178,9 @@ def warn_of_loose(terms: Any, separated: str) -> None:
         warn([IdentificationWarning(message)])
 
 
-def with_ratios(table: pd.DataFrame, ratio: str | None) -> pd.DataFrame:
+def with_ratios(columns: Columns, ratio: str | None) -> Columns:
     if ratio is None:
-        return table
+        return columns
+    logarithms = {ratio: columns["estimate"], "ratio_lower": columns["lower"], "ratio_upper": columns["upper"]}
     with np.errstate(over="ignore"):
-        ratios = np.exp(table[["estimate", "lower", "upper"]])
-    return table.join(ratios.set_axis([ratio, "ratio_lower", "ratio_upper"], axis="columns"))
+        return columns | {name: np.exp(values) for name, values in logarithms.items()}

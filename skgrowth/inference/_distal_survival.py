@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any
 
@@ -176,16 +177,17 @@ class _Hazards:
         self.logit, self.lived = logit, (time - entry) / unit
         x, self.scale = standardised(x)
         self.x = x.T
-        self.ends = np.cumsum([logit.size, logit.n_classes, len(self.x), self.at_exit.size])
+        ends = accumulate([logit.size, logit.n_classes, len(self.x), self.at_exit.size], initial=0)
+        self.parts = [slice(*each) for each in pairwise(ends)]
 
     def problem(self, weights: Floats, evidence: Evidence) -> Problem:
-        start = np.zeros(self.ends[-1])
-        start[self.ends[0] : self.ends[1]] = np.log(weights @ self.status / (weights @ self.lived))
+        start = np.zeros(self.parts[-1].stop)
+        start[self.parts[1]] = np.log(weights @ self.status / (weights @ self.lived))
         estimate = maximum(lambda at: self._log_likelihood(at, evidence), start, weights)
         survival = Averages(_survival, *self._predictors(estimate), self.x, weights)
 
         def terms(at: Floats, given: Evidence) -> Terms:
-            _, levels, slopes, _ = np.split(at, self.ends[:-1])
+            _, levels, slopes, _ = (at[part] for part in self.parts)
             results = np.concatenate([levels, slopes / self.scale, survival.near(*self._predictors(at))])
             return Terms(self._log_likelihood(at, given)[1], results)
 
@@ -193,19 +195,24 @@ class _Hazards:
 
     def _log_likelihood(self, at: Floats, evidence: Evidence) -> tuple[Floats, Scores]:
         """Given that the subject lived to enter, whatever their class."""
-        shares, levels, slopes, shape = np.split(at, self.ends[:-1])
+        shares, levels, slopes, shape = (at[part] for part in self.parts)
         logits, linear = self.logit.logits(shares, evidence.log_priors), np.minimum(slopes @ self.x, 200)
-        ratios = np.outer(np.exp(levels), np.exp(linear))
+        of_class, of_subject = np.exp(levels), np.exp(linear)  # the hazard ratios
         log_hazard, by_shape = self.at_exit.log_hazard(shape)
         hazard, its_gradient = self.at_exit.cumulative(shape)
-        events, expected = np.outer(levels, self.status), ratios * hazard
-        value, after = mixed(logits + evidence.log_densities + events - expected)
-        by_class = after * (self.status - expected)
-        by_shape = self.status * by_shape - np.einsum("kn,kn->n", after, ratios) * its_gradient
+        exposure = np.array([self.status, -of_subject * hazard])  # the log-likelihood is linear in these
+        log_joint = np.column_stack([levels, of_class]) @ exposure
+        log_joint += logits
+        log_joint += evidence.log_densities
+        value, after = mixed(log_joint)
+        by_class = np.column_stack([np.ones(len(levels)), of_class]) @ exposure
+        by_class *= after
+        by_shape = self.status * by_shape - of_class @ after * of_subject * its_gradient
         if self.at_entry is None:
             entered, before = mixed(logits)
         else:
             hazard, its_gradient = self.at_entry.cumulative(shape)
+            ratios = np.outer(of_class, of_subject)
             entered, before = mixed(logits - ratios * hazard)
             entering = before * ratios
             by_class += entering * hazard
@@ -216,7 +223,7 @@ class _Hazards:
 
     def _predictors(self, at: Floats) -> tuple[Floats, Floats]:
         """The log cumulative hazard of each class at each time of the grid, and the covariates' slopes."""
-        _, levels, slopes, shape = np.split(at, self.ends[:-1])
+        _, levels, slopes, shape = (at[part] for part in self.parts)
         return (levels[:, None] + floored_log(self.on_grid.cumulative(shape)[0])).ravel(), slopes
 
 

@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 from skgrowth._data.frames import as_frame
 from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
 from skgrowth._optimize.alignment import matched
-from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED, Support, wald_table
+from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED, Columns, Support, wald_columns
 from skgrowth._results.criteria import CRITERIA
 from skgrowth._results.renumbering import renumbered
 from skgrowth._results.results import FitResults, results_of
@@ -113,7 +113,7 @@ def _pooled(
     complete = np.minimum(np.mean([table.get("df", np.inf) for table in tables], axis=0), in_large_classes)
     df = 1 / (share**2 / (m - 1) + (complete + 3) / ((complete + 1) * complete * (1 - share)))
     limits = support(fits[0].parameterization) if analysis is None else _range_of(tables)
-    pooled = wald_table(estimates.mean(axis=0), np.sqrt(within + between), alpha, df, limits).set_axis(tables[0].index)
+    pooled = wald_columns(estimates.mean(axis=0), np.sqrt(within + between), alpha, df, limits)
     if analysis is not None:
         return _laid_out_like(pooled, tables[0]).assign(df=df, missing_information=share)
     statuses = pd.concat([table["status"] for table in tables], axis="columns")
@@ -139,9 +139,10 @@ def _range_of(tables: list[pd.DataFrame]) -> Support:
     return PROBABILITY if are_chances and "lower" in tables[0] else UNBOUNDED
 
 
-def _laid_out_like(pooled: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+def _laid_out_like(pooled: Columns, table: pd.DataFrame) -> pd.DataFrame:
     ratio = next((name for name in RATIOS if name in table), None)
-    return with_ratios(pooled if "p_value" in table else pooled.drop(columns="p_value"), ratio)
+    laid_out = pd.DataFrame(with_ratios(pooled, ratio), table.index)
+    return laid_out if "p_value" in table else laid_out.drop(columns="p_value")
 
 
 def _aligned(fits: list[FitResults], datasets: Sequence[Table]) -> Iterator[FitResults]:

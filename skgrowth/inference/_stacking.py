@@ -159,7 +159,7 @@ def maximum(function: Callable[[Floats], tuple[Floats, Scores]], start: Floats, 
 
     if not len(start):
         return start
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 5000, "maxcor": 30}
+    options = {"ftol": 1e-13, "gtol": 1e-9, "maxiter": 5000, "maxcor": 30}
     bounds = [(-BOUND, BOUND)] * len(start)
     return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
@@ -217,4 +217,7 @@ def _spread(sample: Sample, influence: Floats, posteriors: Floats) -> tuple[Floa
 
 def _compact(root: Floats) -> Floats:
     """As few rows as have the same square."""
-    return np.asarray(np.linalg.qr(root, mode="r"))
+    square = root.T @ root
+    scale = np.sqrt(np.maximum(np.diag(square), 1e-300))  # the results have their own units
+    spectrum, vectors = np.linalg.eigh(square / np.outer(scale, scale))
+    return np.sqrt(np.maximum(spectrum, 0))[:, None] * vectors.T * scale

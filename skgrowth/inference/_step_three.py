@@ -101,7 +101,7 @@ def logit_slopes(values: Floats, n_classes: int, method: str) -> Estimator:
         if method == "ml":
             return logit.given(theta, 0, link)[:2]
         logits = logit.logits(theta, 0)
-        total, priors = mixed(logits)
+        total, priors = mixed(logits.copy())
         return (link * (logits - total)).sum(axis=0), [logit.scores(link - priors)]
 
     return Estimator(np.zeros(logit.size), model, logit.slopes)

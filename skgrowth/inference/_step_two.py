@@ -14,11 +14,12 @@ NODE_WEIGHTS = NODE_WEIGHTS / NODE_WEIGHTS.sum()
 
 
 def mixed(log_joint: Floats) -> tuple[Floats, Floats]:
-    """Each subject's log-likelihood, and the (classes, subjects) posteriors."""
+    """Each subject's log-likelihood, and the (classes, subjects) posteriors, which overwrite the argument."""
     top = log_joint.max(axis=0)
-    joint = log_joint - top
-    total = np.exp(joint, out=joint).sum(axis=0)
-    joint /= total
+    log_joint -= top
+    joint = np.exp(log_joint, out=log_joint)
+    total = joint.sum(axis=0)
+    joint *= 1 / total
     return top + np.log(total), joint
 
 
@@ -47,7 +48,9 @@ class Logit(NamedTuple):
         return (self.n_classes - 1) * len(self.columns)
 
     def logits(self, at: Floats, offset: Any) -> Floats:
-        return offset + self._coefficients(at) @ self.columns
+        logits = self._coefficients(at) @ self.columns
+        logits += offset
+        return logits
 
     def scores(self, pull: Floats) -> Block:
         """From those of the (classes, subjects) logits."""
@@ -59,7 +62,8 @@ class Logit(NamedTuple):
     def given(self, at: Floats, offset: Any, log_densities: Floats) -> tuple[Floats, Scores, Floats]:
         """The log-likelihoods of the trajectories, their scores, and the posteriors."""
         logits = self.logits(at, offset)
-        (total, priors), (values, posteriors) = mixed(logits), mixed(logits + log_densities)
+        values, posteriors = mixed(logits + log_densities)
+        total, priors = mixed(logits)
         return values - total, [self.scores(posteriors - priors)], posteriors
 
     def _coefficients(self, at: Floats) -> Floats:
@@ -122,7 +126,9 @@ class Outcome:
         self.z = np.ascontiguousarray((values.T - self.centre) / self.unit)
         x, self.scale = standardised(covariates)
         self.x, self.n_predictors = x.T, max(values.shape[1] - 1, 1)
-        self.ends = [logit.n_classes, logit.n_classes + len(self.x)]  # of the classes' and the covariates' coefficients
+        n_fixed = logit.n_classes + len(self.x)
+        #: The coefficients of the classes, of the covariates, and of the own effects.
+        self.parts = slice(logit.n_classes), slice(logit.n_classes, n_fixed), slice(n_fixed, None)
 
     def by_class(self, evidence: Evidence) -> Problem:
         """Reports the (classes, columns) means, each over the covariates that its own members have."""
@@ -148,7 +154,7 @@ class Outcome:
 
         def predictors(state: _State) -> tuple[Floats, Floats]:
             """The offsets, for each class at nodes along its own effects; and the covariates' slopes."""
-            levels, slopes, _ = np.split(state.coefficients[:, 0], self.ends)
+            levels, slopes, _ = (state.coefficients[part, 0] for part in self.parts)
             squares = (state.posteriors * state.effects[0] ** 2) @ weights
             sds = np.sqrt(squares / np.maximum(state.posteriors @ weights, 1e-300))
             return (levels[:, None] + np.outer(sds, nodes)).ravel(), slopes
@@ -157,7 +163,7 @@ class Outcome:
 
         def terms(at: Floats, given: Evidence) -> Terms:
             state = state_at(at, given)
-            levels, slopes, _ = np.split(state.coefficients[:, 0], self.ends)
+            levels, slopes, _ = (state.coefficients[part, 0] for part in self.parts)
             effects = np.concatenate([levels, slopes / self.scale]) * (self.unit if self.family == "gaussian" else 1)
             means = averages.near(*predictors(state)).reshape(n_classes, -1) @ node_weights
             return Terms(state.scores, np.concatenate([effects, self.centre + self.unit * means]))
@@ -188,18 +194,17 @@ class Outcome:
         def state_at(at: Floats, given: Evidence) -> _State:
             unmoved = given is evidence and np.array_equal(at[: logit.size], shares)
             _, scores, posteriors = fitted_classes if unmoved else classes(at[: logit.size], given)
-            state = self._state(at[logit.size :], own if given is evidence else _combined(axes, given.own), posteriors)[
-                0
-            ]
+            effects = own if given is evidence else _combined(axes, given.own)
+            state, _ = self._state(at[logit.size :], effects, posteriors)
             return state._replace(scores=scores + state.scores)
 
-        start = np.zeros((self.ends[1] + len(own)) * self.n_predictors)
+        start = np.zeros((self.parts[-1].start + len(own)) * self.n_predictors)
         return np.r_[shares, maximum(quasi_likelihood, start, weights)], state_at
 
     def _state(self, at: Floats, own: Floats, posteriors: Floats) -> tuple[_State, Floats]:
         """With the (columns, subjects) expected values."""
         coefficients = at.reshape(-1, self.n_predictors)
-        levels, slopes, of_own = np.split(coefficients, self.ends)
+        levels, slopes, of_own = (coefficients[part] for part in self.parts)
         effects = _combined(of_own, own)
         linear = effects + levels.T[:, :, None]
         if len(slopes):
@@ -245,7 +250,7 @@ class Outcome:
 
 def _combined(matrix: Floats, own: Floats) -> Floats:
     """The (effects, classes, subjects) own effects, combined by each column of a matrix."""
-    return np.tensordot(matrix, own, (0, 0))
+    return (matrix.T @ own.reshape(len(own), own.shape[1] * own.shape[2])).reshape(matrix.shape[1], *own.shape[1:])
 
 
 def _whitening(own: Floats, weights: Floats) -> Floats:

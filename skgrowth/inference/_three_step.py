@@ -116,7 +116,7 @@ def distal_outcome(
         warn([SolutionWarning(f"BCH gave a negative share of '{column.name}' in a class. Use method='ml'.")])
     # A share of 0 is an estimate like any other, although its logit runs off.
     tests = Tests(estimates._replace(loose=estimates.loose[:0]) if categorical else estimates, sample, names, alpha)
-    by_class = tests.by_class().drop(columns="p_value")
+    by_class = tests.by_class()
     certain = categorical & (np.abs(by_class["estimate"] * (1 - by_class["estimate"])) < 1e-6)
     if certain.any():
         by_class.loc[certain, ["std_error", "lower", "upper"]] = np.nan
@@ -190,9 +190,8 @@ def membership_predictors(
             sample, _step_three.logit_slopes(values[sample.rows], fit.n_classes, method), method
         )
     tests = Tests(found, sample, names, alpha)
-    estimates = as_ratios(tests.pairwise([(k, reference) for k in range(fit.n_classes) if k != reference])).droplevel(
-        "versus"
-    )
+    against_reference = [(k, reference) for k in range(fit.n_classes) if k != reference]
+    estimates = as_ratios(tests.pairwise(against_reference)).droplevel("versus")
     warn_of_loose(estimates.index[estimates["std_error"].isna()].unique("term"), "a class")
     overall = tests.overall({covariate.name: covariate.terms for covariate in covariates})
     description = f"Odds ratios against class {mention(fit.classes()[reference])}"
@@ -249,7 +248,7 @@ def complete(sample: Sample, names: list[str], values: Floats, adjustment: Adjus
                 f"None of the {(assigned == k).sum():,} subjects assigned to class {label} has a value for "
                 f"{quoted(names)}, so the class cannot be compared. Impute it, or leave it out."
             )
-    constant = [name for name, spread in zip(names, np.ptp(values[rows], axis=0), strict=True) if not spread]
+    constant = [name for name, column in zip(names, values.T, strict=True) if not np.ptp(column[rows])]
     if constant:
         raise ValueError(f"{quoted(constant)} does not vary among the subjects with complete data.")
     return sample.where(rows)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from skgrowth._data.codes import refuse_codes_in
 from skgrowth._data.columns import select
-from skgrowth._data.frames import as_frame, column_without_codes
+from skgrowth._data.frames import as_frame, without_codes
 from skgrowth._data.per_subject import aligned, one_per_subject
 from skgrowth._data.values import Covariate
 from skgrowth._results.results import Fitted, results_of
@@ -39,9 +39,9 @@ def measurements(model: Fitted, X: Table, wanted: Any, parameter: str) -> dict[s
     """`variables`, with the model's ``missing_values`` as gaps, and no other code among them."""
     columns = variables(X, wanted, parameter)
     codes = results_of(model).declared_codes(as_frame(X)[0], list(columns))
-    columns = {name: column_without_codes(column, codes.get(name, [])) for name, column in columns.items()}
-    refuse_codes_in(pd.DataFrame(columns), codes)
-    return columns
+    frame = without_codes(pd.DataFrame(columns), codes)
+    refuse_codes_in(frame, codes)
+    return dict(frame.items())
 
 
 def indicators(column: pd.Series) -> tuple[list[str], Floats, bool]:

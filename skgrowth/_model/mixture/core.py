@@ -100,10 +100,9 @@ class Core:
     def _known_scores(self, panel: Panel) -> Floats:
         model, priors, total = self.model, self.priors(panel.membership), np.zeros(1)
         each = self._packed(panel).by_subject(self.internal, self.internal.shape[1] - model.layout.logits.stop)
+        covariates = model.scaling.membership.with_constant(panel.membership)
         for sign, (_, posteriors, outcome) in zip((1, -1), each, strict=False):
-            logits = (posteriors - priors)[:, :, None] * model.scaling.membership.with_constant(panel.membership)[
-                :, None
-            ]
+            logits = (posteriors - priors)[:, :, None] * covariates[:, None]
             outcome = np.where(posteriors[:, :, None] > 0, posteriors[:, :, None] * outcome, 0)
             total = total + sign * np.concatenate([logits, outcome], axis=2).reshape(len(panel), -1)
         return total
