@@ -91,8 +91,10 @@ def numbers(column: pd.Series) -> Floats:
 
 
 def _is_small(frame: pd.DataFrame) -> bool:
-    if not SMALL_TABLE < frame.size <= SMALL_TABLE_OF_NUMBERS:
-        return frame.size <= SMALL_TABLE
+    if frame.size <= SMALL_TABLE:
+        return True
+    if frame.size > SMALL_TABLE_OF_NUMBERS:
+        return False
     return all(dtype in (np.float64, np.int64) for dtype in set(frame.dtypes.tolist()))
 
 

@@ -12,6 +12,7 @@ cdef struct Rows:
     vec* design
     vec* covariates
     Py_ssize_t* design_number
+    Py_ssize_t* alike  # how many blocks from each one on have its design
 
 
 cdef struct Inverse:
@@ -79,6 +80,7 @@ cdef class Moments(Term):
             self.vectors(rows.design),
             self.vectors(rows.covariates),
             self.indices(rows.design_number),
+            self.indices(rows.alike),
         )
 
     cdef void begin(self, const double* internal, Py_ssize_t stride) noexcept nogil:
@@ -186,17 +188,10 @@ cdef class Moments(Term):
         matrix[m * m] = log_determinant + log_positive(product)
         return smaller(smallest, splat(1.0) / tightest)
 
-    cdef inline Py_ssize_t run_length(self, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
-        """How many blocks from the first on share its design."""
-        cdef Py_ssize_t count = 1
-        while count < most and self.data.design_number[first + count] == self.data.design_number[first]:
-            count += 1
-        return count
-
     cdef void log_densities(self, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
         cdef Py_ssize_t start = 0, length, k
         while start < count:
-            length = self.run_length(first + start, count - start)
+            length = min(self.data.alike[first + start], count - start)
             if self.data.design_number[first + start] != self.last_inverted:
                 self.last_inverted = self.data.design_number[first + start]
                 self.invert_design(first + start)
@@ -243,7 +238,7 @@ cdef class Moments(Term):
     ) noexcept nogil:
         cdef Py_ssize_t start = 0, length
         while start < count:
-            length = self.run_length(first + start, count - start)
+            length = min(self.data.alike[first + start], count - start)
             self.add_design_scores(k, first + start, length, weights + start)
             start += length
 

@@ -14,7 +14,7 @@ Visits = namedtuple(
     "row_start design_start design_number alike row_variance y design surplus covariates n_variances most_rows "
     "has_surplus",
 )
-Rows = namedtuple("Rows", "y mask design covariates design_number weights")
+Rows = namedtuple("Rows", "y mask design covariates design_number alike weights")
 Counts = namedtuple("Counts", "distinct places runs")
 Observations = namedtuple("Observations", "row_start data covariates n_columns n_extras most_rows")
 
@@ -86,7 +86,7 @@ def pack_rows(y, design, covariates, weights, lanes):
     ]
     differs = (mask[1:] != mask[:len(y) - 1]).any(axis=(1, 2)) | (design[1:] != design[:len(y) - 1]).any(axis=(1, 2))
     design_number = np.concatenate([[0], differs.cumsum()]).astype(np.intp)
-    return Rows(y, mask, design, covariates, design_number, pack_shares(weights, lanes))
+    return Rows(y, mask, design, covariates, design_number, _run_lengths(design_number), pack_shares(weights, lanes))
 
 
 def pack_observations(subject, data, covariates, n_columns, n_extras, lanes, blank=0.0):

@@ -5,22 +5,24 @@ bound on ties, and cannot be compared with probabilities. The probabilities of t
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
 from skgrowth._data.panel import Panel
+from skgrowth._kernels import estep
 from skgrowth._model import unknowns
 from skgrowth._model.copies import normalised
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
+from skgrowth._model.scale import half_t_mean
 from skgrowth._results.clusters import parts_with
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Normal
 from skgrowth.families._latent import Link
-from skgrowth.model_selection._rectangles import log_normal_chance, log_scaled_chance, uniform_draws
 
 PILE = 0.01  # the least share of the values at one end that makes it a bound
 FINE = 0.02  # in SDs. Over a shorter step, the density times the step is the probability.
@@ -28,6 +30,7 @@ TIED = 20  # values for each distinct one, from which an uneven scale counts as 
 NARROW = 1e-6  # in SDs; half the interval that stands for an exact value
 RELEVANT = 1e-5  # the least posterior of a class that is looked at
 MOST_WAVES = 32  # that are integrated together; longer series go in stretches
+N_DRAWS = 16  # for the chance of one box
 PIECE = 2**20  # numbers in a piece's covariance matrices, for each class
 
 
@@ -217,21 +220,27 @@ def _log_ratios(
     for waves in np.array_split(used, -(-len(used) // MOST_WAVES)) if len(subjects) else ():
         order = np.isinf(boxes[1][:, waves]).sum(axis=2).argsort(axis=1, kind="stable")
         covariances = of_each_pair(parts.covariance(waves))[pairs[..., None], order[:, :, None], order[:, None]]
-        roots, uniform = np.linalg.cholesky(covariances), uniform_draws(len(panel), len(waves))[:, subjects]
-        own, recorded = boxes[:, pairs, waves[order]]
+        shape: tuple[Floats, ...] = ()
         if model.scale:
             skews = model.scale.skews(cells) if model.scale.skewed else np.zeros(parts.psi.shape[:-1])
             deltas = of_each_pair((parts.loadings @ skews[..., None])[..., 0])[pairs, waves[order]]
-            shape = deltas, of_each_pair(model.scale.tail(cells))
-            ratios += log_scaled_chance(recorded, roots, uniform, *shape) - log_scaled_chance(
-                own, roots, uniform, *shape
-            )
-        else:
-            censored = (np.isinf(own).sum(axis=2) == 1).any()  # otherwise every draw would be the same
-            ratios += log_normal_chance(recorded, roots, uniform)
-            ratios -= log_normal_chance(own, roots, uniform if censored else uniform[..., :1])
+            tails = model.scale.tail(cells)
+            shape = deltas, of_each_pair(tails), of_each_pair(half_t_mean(tails))
+        uniform = uniform_draws(len(panel), len(waves))[subjects]
+        vectors = estep().Boxes(np.linalg.cholesky(covariances), uniform, *shape)
+        own, recorded = np.ascontiguousarray(boxes[:, pairs, waves[order]])
+        ratios += vectors.log_chances(recorded) - vectors.log_chances(own)
     all_ratios[differs] += ratios
     return all_ratios
+
+
+@lru_cache(1)  # all the fits to one data set take the same
+def uniform_draws(n_rows: int, n_waves: int) -> Floats:
+    """(rows, 2 + waves, draws): one Latin hypercube of mirrored pairs, which each row shifts in its own way."""
+    rng, half = np.random.default_rng(0), N_DRAWS // 2
+    strata = rng.permuted(np.tile(np.arange(half), (2 + n_waves, 1, 1)), axis=2)
+    points = (strata / half + rng.uniform(size=(2 + n_waves, n_rows, 1))) % 1
+    return np.concatenate([points, 1 - points], axis=2).clip(1e-9, 1 - 1e-9).swapaxes(0, 1).copy()
 
 
 def _boxes(model: Model, panel: Panel, tables: dict[int, _Table]) -> tuple[Floats, Floats]:
