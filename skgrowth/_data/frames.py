@@ -19,6 +19,7 @@ from skgrowth._utils.wording import quoted
 
 # What to_wide notes in a table's attrs: how it turned dates into numbers, and that missing_values was [].
 CLOCK, ALL_REAL = "clock", "all_real"
+IMPUTED = "imputed"  # what impute notes there: the columns that it "filled", and all that it "used" for that
 
 
 def as_pandas(table: Any) -> Any:

@@ -32,6 +32,11 @@ def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun if count == 1 else plural}"
 
 
+def decimals(width: float) -> int:
+    """The fewest that tell apart the ends of an interval of this width."""
+    return max(-int(np.floor(np.log10(width))), 0) if 1e-12 < width < np.inf else 0
+
+
 def warn(messages: Iterable[Warning]) -> None:
     """Give warnings, attributed to the first caller outside the package."""
     for message in messages:

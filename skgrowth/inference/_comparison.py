@@ -1,7 +1,7 @@
 """The result of an analysis that compares the classes, and the tables in it."""
 
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from skgrowth._optimize.curvature import UNBOUNDED, Columns, Support, wald_columns, wald_statistic
 from skgrowth._optimize.small_samples import corrected
 from skgrowth._results.naming import class_title
-from skgrowth._utils.typing import Floats, Integers
+from skgrowth._utils.typing import Booleans, Floats, Integers
 from skgrowth._utils.wording import counted, quoted, warn
 from skgrowth.exceptions import IdentificationWarning
 from skgrowth.inference._stacking import Estimates, Sample
@@ -45,6 +45,8 @@ class ThreeStep:
         What the estimates are.
     standardised : DataFrame or None
         Of a regression: each class's mean, or survival by time, if it had the covariates of all the subjects.
+    origin : float
+        The time from which that survival counts.
 
     See Also
     --------
@@ -65,6 +67,7 @@ class ThreeStep:
     alpha: float
     description: str
     standardised: pd.DataFrame | None = None
+    origin: float = 0.0
 
     @property
     def heading(self) -> str:
@@ -74,7 +77,8 @@ class ThreeStep:
 
     def __repr__(self) -> str:
         tables = {"Estimates": self.estimates, "Pairwise": self.pairwise, "Overall": self.overall}
-        tables |= {} if self.standardised is None else {"Standardised": self.standardised}
+        if self.standardised is not None:
+            tables[f"Standardised, from time {self.origin:g} on" if self.origin else "Standardised"] = self.standardised
         texts = (f"{name}\n{each.to_string(float_format='{:.4g}'.format)}" for name, each in tables.items())
         return "\n\n".join([self.heading, *texts])
 
@@ -84,17 +88,16 @@ class Tests:
 
     def __init__(self, estimates: Estimates, sample: Sample, names: list[str], alpha: float) -> None:
         self.estimates, self.names, self.alpha, self.n_classes = estimates, names, alpha, sample.fit.n_classes
-        headcounts = sample.weights if sample.fit.weight_type == "frequency" else np.ones(len(sample.weights))
-        sizes = np.bincount(sample.assigned[sample.rows], headcounts, self.n_classes).astype(float)
+        sizes = np.bincount(sample.assigned[sample.rows], sample.headcounts, self.n_classes).astype(float)
         self.classes = sample.fit.classes()
         counts = int(sample.rows.sum()), int((~sample.rows).sum()), pd.Series(sizes, self.classes)
         self.facts = *counts, sample.fit.solution.shares, alpha  # as a result has them
         self.units = np.eye(len(estimates.values))  # the contrast that picks each result
 
-    def by_class(self) -> pd.DataFrame:
+    def by_class(self, support: Support) -> pd.DataFrame:
         index = pd.MultiIndex.from_product([self.names, self.classes], names=["term", "class"])
         term, number = np.indices((len(self.names), self.n_classes)).reshape(2, -1)
-        return self._levels(self._units(term, number), index)
+        return self._levels(self._units(term, number), index, support)
 
     def pairwise(self, pairs: list[tuple[int, int]] | None = None, ratio: str | None = None) -> pd.DataFrame:
         """Each term's differences between pairs of classes; by default, all pairs."""
@@ -115,9 +118,18 @@ class Tests:
         return pd.DataFrame(list(tests.values()), pd.Index(tests, name="variable"), dtype=float)
 
     def regression(
-        self, terms: list[str], reference: int, ratio: str | None, standardised: pd.Index, support: Support
+        self,
+        terms: list[str],
+        alone: Booleans,
+        reference: int,
+        ratio: str | None,
+        standardised: pd.Index,
+        support: Support,
     ) -> ThreeStep:
-        """The results are the classes' coefficients, those of the terms, and the standardised values."""
+        """The results are the classes' coefficients, those of the terms, and the standardised values.
+
+        A term that is `alone` rests on one subject.
+        """
         others, stop = [k for k in range(self.n_classes) if k != reference], self.n_classes + len(terms)
         contrasts = np.hstack(
             [self._differences([(0, k, reference) for k in others]), self.units[:, self.n_classes : stop]]
@@ -125,13 +137,17 @@ class Tests:
         index = pd.Index([*(versus(self.classes[k], self.classes[reference]) for k in others), *terms], name="term")
         columns = self._columns(contrasts)
         warn_of_loose(index[np.isnan(columns["std_error"])], "the outcome")
+        if alone.any():
+            warn([IdentificationWarning(f"The effect of {quoted(compress(terms, alone))} rests on one subject.")])
+            for name in columns.keys() - {"estimate"}:
+                columns[name][len(others) :][alone] = np.nan
         estimates = pd.DataFrame(with_ratios(columns, ratio), index)
         overall = self.overall({self.names[0]: self.names})
         description = f"{(ratio or 'difference').replace('_', ' ').capitalize()}s for '{self.names[0]}'"
         means = self._levels(self.units[:, stop:], standardised, support)
         return ThreeStep("two_step", estimates, self.pairwise(ratio=ratio), overall, *self.facts, description, means)
 
-    def _levels(self, contrasts: Floats, index: pd.Index, support: Support = UNBOUNDED) -> pd.DataFrame:
+    def _levels(self, contrasts: Floats, index: pd.Index, support: Support) -> pd.DataFrame:
         """Estimates that nobody would test against zero."""
         columns = self._columns(contrasts, support)
         del columns["p_value"]

@@ -20,11 +20,11 @@ from skgrowth._optimize.curvature import PROBABILITY
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats, Table
+from skgrowth.inference._adjustment import Adjustment, complete, refuse_waves
 from skgrowth.inference._comparison import Tests, ThreeStep
 from skgrowth.inference._effects import reference_class
 from skgrowth.inference._stacking import Block, Evidence, Problem, Sample, Scores, Terms, floored_log, maximum, solve
 from skgrowth.inference._step_two import Averages, Logit, mixed, standardised
-from skgrowth.inference._three_step import Adjustment, complete, refuse_waves
 
 
 def distal_survival(
@@ -57,11 +57,12 @@ def distal_survival(
         What the class depends on in the second step. By default `covariates`, without which a confounded effect is
         biased. ``[]`` holds the model's own shares.
     baseline_hazard : {"weibull", "piecewise"} or list of float, default="weibull"
-        "piecewise" is constant between the quartiles of the events' times; a list gives the cuts.
+        "piecewise" is constant between the quartiles of the events' times; a list gives the cuts. With delayed
+        entry, such a hazard and its curves start at the first entry.
     at : float, optional
-        A landmark on the clock of the visits. Only subjects who are still followed then count, and time starts there.
-        Their later visits are ignored, as are the model's distal outcomes, dropout and known classes.
-        Use it where the visits go on while events occur.
+        A landmark on the clock of the visits. Only subjects who are still followed then count, and the curves start
+        there, on the same clock. Their later visits are ignored, as are the model's distal outcomes, dropout and known
+        classes. Use it where the visits go on while events occur.
     times : array of shape (n_times,), optional
         For the curves; by default five quantiles of the events' times.
     clusters : column name, or array of shape (n_subjects,), optional
@@ -95,7 +96,7 @@ def distal_survival(
     labels = select(list(frame.columns), event, "event")
     refuse_waves(fit, labels, "event")
     follow_up = Event.read(without_codes(frame, fit.declared_codes(frame, labels)), labels)[sample.counted]
-    adjustment = Adjustment.read(sample, X, covariates, membership_covariates)
+    adjustment = Adjustment.read(sample, X, labels[:2], covariates, membership_covariates)
     sample = complete(sample, labels[:1], follow_up[:, :1], adjustment)
     n_missing, origin = int((~sample.rows).sum()), 0.0 if at is None else float(at)
     if at is not None:
@@ -106,10 +107,12 @@ def distal_survival(
     time, status, entry = follow_up[sample.rows].T
     if not status.any():
         raise ValueError(f"No subject had the event{f' after {at:g}' if at else ''}: '{labels[1]}' is never 1.")
+    cuts = hazard_cuts(baseline_hazard, time[status > 0], sample.weights[status > 0])
+    if cuts is not None:  # the data say nothing of the hazard before anyone had entered
+        origin = max(origin, float(entry.min()))
     grid = np.unique(np.quantile(time[status > 0], [0.1, 0.3, 0.5, 0.7, 0.9])) if times is None else time_grid(times)
     if grid.min() <= origin:
         raise ValueError(f"times must lie after {origin:g}, but holds {grid.min():g}.")
-    cuts = hazard_cuts(baseline_hazard, time[status > 0], sample.weights[status > 0])
     if cuts is not None and cuts.min(initial=np.inf) <= origin:
         raise ValueError(f"The cuts of baseline_hazard must lie after {origin:g}.")
     cuts = None if cuts is None else cuts - origin
@@ -120,9 +123,11 @@ def distal_survival(
         return _Hazards(cuts, spans, x, logit, grid - origin).problem(sample.weights, evidence)
 
     index = pd.MultiIndex.from_product([fit.classes(), grid], names=["class", "time"])
-    tests = Tests(solve(sample, pose), sample, [labels[1]], alpha)
-    result = tests.regression(adjustment.terms, reference, "hazard_ratio", index, PROBABILITY)
-    return replace(result, n_missing=n_missing)
+    levels, alone = adjustment.levels(sample)
+    tests = Tests(solve(sample, pose, levels), sample, [labels[1]], alpha)
+    result = tests.regression(adjustment.terms, alone, reference, "hazard_ratio", index, PROBABILITY)
+    landmark = "" if at is None else f", among those followed beyond the landmark at {at:g}"
+    return replace(result, n_missing=n_missing, description=result.description + landmark, origin=origin)
 
 
 def _known_at(sample: Sample, landmark: float) -> Panel:

@@ -1,6 +1,6 @@
-"""Draw a missing covariate given the other covariates and, through the model's likelihood, the trajectory.
+"""The regressions that propose and weigh values for a gap. Their parameters are drawn, as Rubin's rules require.
 
-Each regression's parameters are themselves drawn, as Rubin's rules require. All predictors here are standardised.
+Each is of one column's (subjects, terms) codes on some (subjects, predictors).
 """
 
 import numpy as np
@@ -8,27 +8,62 @@ from scipy.linalg import cho_solve, solve_triangular
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from skgrowth._utils.typing import Booleans, Floats, Integers
+from skgrowth._utils.typing import Floats, Integers
+from skgrowth.inference._step_two import standardised
 
 PRIOR = 0.1  # in subjects' worth of information; it only matters for collinear columns and rare levels
 
 
-def draw_numbers(predictors: Floats, values: Floats, gaps: Booleans, count: int, rng: np.random.Generator) -> Floats:
-    """(gaps, count) values from a normal linear regression, at one draw of its coefficients and variance."""
-    centre, scale = values.mean(), values.std()
-    X, y = np.column_stack([np.ones(len(values)), predictors]), (values - centre) / (scale or 1)
-    lower = np.linalg.cholesky(X.T @ X + PRIOR * np.eye(X.shape[1]))
-    mode = cho_solve((lower, True), X.T @ y)
-    sd = np.sqrt(((y - X @ mode) @ y + PRIOR) / rng.chisquare(len(y) + 1))
-    coefficients = mode + sd * solve_triangular(lower.T, rng.standard_normal(len(mode)))
-    return centre + scale * rng.normal((X[gaps] @ coefficients)[:, None], sd, (gaps.sum(), count))
+class _Regression:
+    def __init__(self, predictors: Floats) -> None:
+        self.centre, self.scale = predictors.mean(axis=0), standardised(predictors)[1]
+
+    def design(self, predictors: Floats) -> Floats:
+        return np.column_stack([np.ones(len(predictors)), (predictors - self.centre) / self.scale])
 
 
-def level_chances(predictors: Floats, levels: Integers, gaps: Booleans, rng: np.random.Generator) -> Floats:
-    """(gaps, levels) from a multinomial logit, which is fitted to a Bayesian bootstrap."""
-    weights = rng.exponential(size=len(levels)) / PRIOR  # against the default penalty of 1
-    columns = np.column_stack([np.zeros(len(levels)), predictors])  # there may be no predictor
-    return LogisticRegression(solver="newton-cholesky").fit(columns, levels, weights).predict_proba(columns[gaps])
+class NumberRegression(_Regression):
+    """Normal and linear."""
+
+    def __init__(self, predictors: Floats, codes: Floats, rng: np.random.Generator) -> None:
+        super().__init__(predictors)
+        self.level, unit = codes.mean(), codes.std() or 1.0
+        X, y = self.design(predictors), (codes[:, 0] - self.level) / unit
+        lower = np.linalg.cholesky(X.T @ X + PRIOR * np.eye(X.shape[1]))
+        mode = cho_solve((lower, True), X.T @ y)
+        sd = np.sqrt(((y - X @ mode) @ y + PRIOR) / rng.chisquare(len(y) + 1))
+        self.coefficients = unit * (mode + sd * solve_triangular(lower.T, rng.standard_normal(len(mode))))
+        self.sd = unit * sd
+
+    def means(self, predictors: Floats) -> Floats:
+        return self.level + self.design(predictors) @ self.coefficients
+
+    def log_densities(self, predictors: Floats, codes: Floats) -> Floats:
+        """But for a constant."""
+        return -(((codes[:, 0] - self.means(predictors)) / self.sd) ** 2) / 2
+
+
+class LevelRegression(_Regression):
+    """A multinomial logit, which is fitted to a Bayesian bootstrap."""
+
+    def __init__(self, predictors: Floats, codes: Floats, rng: np.random.Generator) -> None:
+        super().__init__(predictors)
+        self.levels, self.examples = np.unique(_level_numbers(codes), return_index=True)  # a subject who has each
+        weights = rng.exponential(size=len(codes)) / PRIOR  # against the default penalty of 1
+        logit = LogisticRegression(solver="newton-cholesky", fit_intercept=False)
+        self.logit = logit.fit(self.design(predictors), _level_numbers(codes), weights)
+
+    def log_chances(self, predictors: Floats) -> Floats:
+        """(subjects, levels)."""
+        return np.log(np.maximum(self.logit.predict_proba(self.design(predictors)), 1e-300))
+
+    def log_densities(self, predictors: Floats, codes: Floats) -> Floats:
+        places = np.searchsorted(self.levels, _level_numbers(codes))
+        return self.log_chances(predictors)[np.arange(len(codes)), places]
+
+
+def _level_numbers(codes: Floats) -> Floats:
+    return codes @ np.arange(1, codes.shape[1] + 1)
 
 
 def pick(log_weights: Floats, rng: np.random.Generator) -> Integers:

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -10,10 +11,9 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.utils import check_scalar
 
-from skgrowth._data.cells import one_each
 from skgrowth._data.codes import refuse_codes_in
 from skgrowth._data.columns import select
-from skgrowth._data.frames import for_validation, read_table
+from skgrowth._data.frames import IMPUTED, for_validation, read_table
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of
 from skgrowth._data.values import Covariate
@@ -25,14 +25,13 @@ from skgrowth._optimize.refit import refit
 from skgrowth._results.clusters import cluster_codes, resampled, times_drawn
 from skgrowth._results.results import results_of
 from skgrowth._utils.options import draw_seed
-from skgrowth._utils.typing import Booleans, Floats, Table
+from skgrowth._utils.typing import Booleans, Floats, Integers, Table
 from skgrowth._utils.wording import quoted
-from skgrowth.inference._draws import draw_numbers, level_chances, pick
-from skgrowth.inference._step_two import standardised
+from skgrowth.inference._chain import Chain
+from skgrowth.inference._draws import pick
 
 MEMORY, ROUNDS = 0.1, (3, 50)  # how much of a set may remain in the next; the fewest and most rounds between them
 BURN_IN = 3  # sets that are thrown away
-CANDIDATES = 30  # values of a number that are weighed for each gap
 
 
 def impute(
@@ -52,8 +51,8 @@ def impute(
         The model that `pool` will fit. It need not be fitted.
     X : DataFrame of shape (n_subjects, n_columns)
     auxiliary : list of columns, optional
-        Further columns, which help to predict the covariates and are filled too. They are taken to say nothing more of
-        the trajectory; one that does belongs in the model.
+        Further columns, which help to predict the covariates and are filled too. Each keeps its link with the class
+        and the subject's curve. List the variables of any later analysis here.
     n_imputations : int, default=20
     random_state : int, optional
 
@@ -79,19 +78,21 @@ def impute(
     settings = model_settings(estimator)
     frame, named, codes = read_table(X, settings["missing_values"])
     roles = resolve(frame, named, settings)[0]
-    coding = _covariates(frame, roles, select(list(frame.columns), auxiliary, "auxiliary"))
-    refuse_codes_in(frame[[covariate.name for covariate in coding]], codes)
+    covariates, further = _columns(frame, roles, select(list(frame.columns), auxiliary, "auxiliary"))
+    refuse_codes_in(frame[[column.name for column in (*covariates, *further)]], codes)
     rng = np.random.default_rng(draw_seed(random_state))
-    chain, seed = _Chain(frame, coding, rng), int(rng.integers(2**31))
+    chain, seed = Chain(frame, covariates, further, rng), int(rng.integers(2**31))
+    filled = [column.name for column in chain.columns_with_gaps]
+    chain.frame.attrs[IMPUTED] = {"filled": filled, "used": list(chain.coded)}
     with warnings.catch_warnings(action="ignore"):  # the fits of `pool` say whatever is doubtful
         fit = results_of(clone(estimator).set_params(random_state=seed).fit(for_validation(chain.frame, named)))
     mixture, rough, sets = fit.mixture, replace(fit.search_settings, tol=1e-7), []
     n_rounds = _rounds(chain.gaps, frame, roles)
     for _ in range(BURN_IN + n_imputations):
-        for _ in range(n_rounds if chain.columns_with_gaps else 0):
+        for _ in range(n_rounds if filled else 0):
             panel = read_panel(chain.frame, fit.model.roles)
             mixture = refit(mixture, _resample(panel, rng), rough, seed, search=False)[0] or mixture
-            chain.advance(mixture, _drawn_cluster_effects(mixture, panel, rng))
+            chain.advance(partial(_read, mixture, _drawn_cluster_effects(mixture, panel, rng), bool(further)))
         sets.append(for_validation(chain.frame, named).copy())
     return sets[BURN_IN:]
 
@@ -113,11 +114,18 @@ def _drawn_cluster_effects(mixture: FittedMixture, panel: Panel, rng: np.random.
     return found.nodes[nodes[found.unit], found.unit]
 
 
-def _log_likelihoods(mixture: FittedMixture, panel: Panel, effects: Floats | None) -> Floats:
-    shared = mixture.model.shared
-    if effects is None or shared is None:
-        return mixture.evaluate(panel)[0]
-    return replace(mixture, internal=shared.given(mixture.internal)).evaluate(shared.with_effects(panel, effects))[0]
+def _read(
+    mixture: FittedMixture, effects: Floats | None, summarise: bool, table: pd.DataFrame, rows: Integers
+) -> tuple[Floats, Floats]:
+    """The chain's `Reader`. The summaries are the class probabilities and the expected growth factors."""
+    panel, shared = read_panel(table, mixture.model.roles), mixture.model.shared
+    if effects is not None and shared is not None:
+        mixture = replace(mixture, internal=shared.given(mixture.internal))
+        panel = shared.with_effects(panel, effects[rows])
+    likelihoods, posteriors = mixture.evaluate(panel)
+    if not summarise:
+        return likelihoods, posteriors[:, :0]
+    return likelihoods, np.hstack([posteriors[:, 1:], mixture.factor_scores(panel)[1]])
 
 
 def _rounds(gaps: dict[str, Booleans], frame: pd.DataFrame, roles: Roles) -> int:
@@ -128,59 +136,15 @@ def _rounds(gaps: dict[str, Booleans], frame: pd.DataFrame, roles: Roles) -> int
     return int(np.clip(np.ceil(np.log(MEMORY) / np.log(max(share, 0.01))), *ROUNDS))
 
 
-class _Chain:
-    """A table whose gaps are filled: at first with other subjects' values, and then afresh in each round."""
-
-    def __init__(self, frame: pd.DataFrame, coding: list[Covariate], rng: np.random.Generator) -> None:
-        self.frame, self.coding, self.rng = frame.copy(), coding, rng
-        self.gaps = {each.name: np.isnan(each.code(frame[each.name]).sum(axis=1)) for each in coding}
-        self.columns_with_gaps = [each for each in coding if self.gaps[each.name].any()]
-        for covariate in self.columns_with_gaps:
-            gaps, column = self.gaps[covariate.name], one_each(frame[covariate.name])
-            donors = np.where(gaps, rng.choice(np.flatnonzero(~gaps), len(gaps)), np.arange(len(gaps)))
-            self.frame[covariate.name] = column.array[donors]
-        self.coded = {each.name: each.code(self.frame[each.name]) for each in coding}
-
-    def advance(self, mixture: FittedMixture, effects: Floats | None) -> None:
-        """`effects` are those of the subjects' clusters, in a nested model."""
-        for covariate in self.columns_with_gaps:
-            name, gaps = covariate.name, self.gaps[covariate.name]
-            candidates, log_weights = self._proposed(covariate)
-            count = log_weights.shape[1]
-            rows = np.flatnonzero(gaps).repeat(count)
-            copies = read_panel(self.frame.iloc[rows].assign(**{name: candidates}), mixture.model.roles)
-            own = None if effects is None else effects[rows]
-            likelihoods = _log_likelihoods(mixture, copies, own).reshape(-1, count)
-            chosen = count * np.arange(gaps.sum()) + pick(log_weights + likelihoods, self.rng)
-            column = self.frame[name].astype(candidates.dtype).array.copy()
-            column[gaps] = candidates[chosen]
-            self.frame[name] = column
-            self.coded[name] = covariate.code(self.frame[name])
-
-    def _proposed(self, covariate: Covariate) -> tuple[Any, Floats]:
-        """The candidates, gap after gap, and their (gaps, candidates) log chances."""
-        own, gaps = self.coded[covariate.name], self.gaps[covariate.name]
-        others = [block for name, block in self.coded.items() if name != covariate.name]
-        predictors = standardised(np.hstack([own[:, :0], *others]))[0]
-        if set(np.unique(own[~gaps])) == {0, 1}:
-            _, examples, levels = np.unique(own @ np.arange(1, own.shape[1] + 1), True, True)
-            chances = level_chances(predictors, levels, gaps, self.rng)
-            return self.frame[covariate.name].array[np.tile(examples, gaps.sum())], np.log(np.maximum(chances, 1e-300))
-        values = draw_numbers(predictors, own[:, 0], gaps, CANDIDATES, self.rng)
-        values[:, 0] = own[gaps, 0]  # with the present value among them, a few candidates give the exact distribution
-        return values.ravel(), np.zeros(values.shape)
-
-
-def _covariates(frame: pd.DataFrame, roles: Roles, auxiliary: list[str]) -> list[Covariate]:
-    """The single columns to fill: the time-varying and auxiliary ones, then the subjects' covariates."""
+def _columns(frame: pd.DataFrame, roles: Roles, auxiliary: list[str]) -> tuple[list[Covariate], list[Covariate]]:
+    """The single columns to fill: the model's covariates, and the auxiliary ones."""
     by_wave = [] if roles.nested else [label for columns in roles.varying_columns for label in columns]
-    varying = [label for label in by_wave if frame[label].nunique() > 1]
-    further = [*varying, *(label for label in auxiliary if label not in roles.used)]
-    found = {label: Covariate.learn(label, frame[label]) for label in further}
+    found = {label: Covariate.learn(label, frame[label]) for label in by_wave if frame[label].nunique() > 1}
     found |= columns_of([*roles.growth, *roles.membership, *roles.endpoint_covariates, *filter(None, [roles.group])])
-    if not found:
+    further = {label: Covariate.learn(label, frame[label]) for label in auxiliary if label not in roles.used}
+    if not (found or further):
         raise ValueError("The estimator names no covariate to impute. Gaps in the waves need no imputation.")
-    empty = [name for name in found if frame[name].isna().all()]
+    empty = [name for name in (*found, *further) if frame[name].isna().all()]
     if empty:
         raise ValueError(f"{quoted(empty)} is missing for every subject, so it cannot be imputed.")
-    return list(found.values())
+    return list(found.values()), list(further.values())

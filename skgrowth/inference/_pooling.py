@@ -21,6 +21,8 @@ from skgrowth._utils.wording import quoted
 from skgrowth._utils.workers import run
 from skgrowth.inference._comparison import RATIOS, with_ratios
 
+OTHER_LEVELS = "The data sets give different parameters: a covariate's levels differ between them."
+
 
 def pool(
     estimator: Any,
@@ -99,10 +101,12 @@ def _pooled(
     failed = [at for at, fit in enumerate(fits) if not fit.solution.proper]
     if failed:
         raise ValueError(f"The fit is degenerate on the data sets numbered {quoted(failed)}. Try fewer classes.")
-    pairs = zip(_aligned(fits, datasets), datasets, strict=True)
+    if len({tuple(fit.parameterization.labels) for fit in fits}) > 1:
+        raise ValueError(OTHER_LEVELS)
+    pairs = zip(_aligned(fits, datasets[0]), datasets, strict=True)
     tables = [fit.parameters(errors) if analysis is None else _estimates(analysis(fit, X)) for fit, X in pairs]
     if not all(table.index.equals(tables[0].index) for table in tables):
-        raise ValueError("The data sets give different parameters: a covariate's levels differ between them.")
+        raise ValueError(OTHER_LEVELS)
 
     # Rubin's (1987) rules, with the degrees of freedom of Barnard and Rubin (1999).
     m, estimates = len(fits), np.array([table["estimate"] for table in tables])
@@ -145,12 +149,10 @@ def _laid_out_like(pooled: Columns, table: pd.DataFrame) -> pd.DataFrame:
     return laid_out if "p_value" in table else laid_out.drop(columns="p_value")
 
 
-def _aligned(fits: list[FitResults], datasets: Sequence[Table]) -> Iterator[FitResults]:
-    """With their classes numbered as in the first."""
-    reference = None
-    for fit, X in zip(fits, datasets, strict=True):
-        panel = fit.subjects(X)[1]
+def _aligned(fits: list[FitResults], first: Table) -> Iterator[FitResults]:
+    """With their classes numbered as in the first, by the subjects that they hold in its data set."""
+    panel = fits[0].subjects(first)[1]
+    reference = fits[0].mixture.evaluate(panel)[1]
+    for fit in fits:
         posteriors = fit.mixture.evaluate(panel)[1]
-        reference = posteriors if reference is None else reference
-        order = matched(fit.parameterization, panel, reference, posteriors)
-        yield renumbered(fit, order)
+        yield renumbered(fit, matched(fit.parameterization, panel, reference, posteriors))

@@ -125,6 +125,10 @@ class Sample:
     def weights(self) -> Floats:
         return self.panel.weights[self.rows]
 
+    @property
+    def headcounts(self) -> Floats:
+        return self.weights if self.fit.weight_type == "frequency" else np.ones(self.rows.sum())
+
     def where(self, rows: Booleans) -> "Sample":
         return replace(self, rows=self.rows & rows)
 
@@ -164,8 +168,11 @@ def maximum(function: Callable[[Floats], tuple[Floats, Scores]], start: Floats, 
     return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
-def solve(sample: Sample, pose: Callable[[Evidence], Problem]) -> Estimates:
-    """Pose a problem on the fit's evidence, and follow every subject's influence on its results through both steps."""
+def solve(sample: Sample, pose: Callable[[Evidence], Problem], levels: Floats | None = None) -> Estimates:
+    """Pose a problem on the fit's evidence, and follow every subject's influence on its results through both steps.
+
+    The (subjects, levels) members of a rare level of a covariate get the same correction as those of a small class.
+    """
     fit, weights, read = sample.fit, sample.weights, sample.reader()
     evidence, internal = read(fit.mixture.internal), fit.mixture.internal
     estimate, terms, direct = pose(evidence)
@@ -194,12 +201,13 @@ def solve(sample: Sample, pose: Callable[[Evidence], Problem]) -> Estimates:
     through_fit = moved[:, :size] @ through_scores + moved[:, size:]
     if sample.is_training:
         influence += through_fit.T @ whitened_scores(fit.mixture, sample.panel, errors).T
-    root, strata, df = _spread(sample, influence.T, evidence.posteriors.T)
+    members = evidence.posteriors.T if levels is None else np.hstack([evidence.posteriors.T, levels])
+    root, strata, df = _spread(sample, influence.T, members)
     root = root if sample.is_training else np.vstack([root, through_fit])
     return Estimates(own.results, root, loose, slopes[:, size:], strata, df)
 
 
-def _spread(sample: Sample, influence: Floats, posteriors: Floats) -> tuple[Floats, tuple[Stratum, ...], float]:
+def _spread(sample: Sample, influence: Floats, members: Floats) -> tuple[Floats, tuple[Stratum, ...], float]:
     """A root of the covariance; and the small classes or the clusters that its degrees of freedom follow from."""
     weights, power = sample.panel.weights, 2 if sample.fit.weight_type == "sampling" else 1
     if sample.clusters is not None:
@@ -208,7 +216,7 @@ def _spread(sample: Sample, influence: Floats, posteriors: Floats) -> tuple[Floa
         np.add.at(sums, sample.clusters, influence * weights[:, None])
         return _compact(sums * np.sqrt(count / max(count - 1, 1))), (), max(count - 1, 1)
     own = sample.weights
-    members = posteriors[:, own @ posteriors < SMALL]
+    members = members[:, own @ members < SMALL]
     strata: tuple[Stratum, ...] = ()
     if members.size:
         strata = make_strata(stratum_sums(influence[sample.rows], members, own, power), own @ members, 1, power)

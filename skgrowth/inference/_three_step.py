@@ -1,23 +1,22 @@
 """Relate other variables to the classes without changing the classes."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
-from skgrowth._data.values import Covariate
 from skgrowth._model.unknowns import with_expected_covariates
 from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED
 from skgrowth._results.naming import mention
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.options import one_of, optional
 from skgrowth._utils.typing import Floats, Table
-from skgrowth._utils.wording import listed, quoted, warn
+from skgrowth._utils.wording import quoted, warn
 from skgrowth.exceptions import SolutionWarning
 from skgrowth.families._names import NAMED
 from skgrowth.inference import _step_three, _step_two
+from skgrowth.inference._adjustment import Adjustment, coded, complete, refuse_waves
 from skgrowth.inference._comparison import Tests, ThreeStep, warn_of_loose
 from skgrowth.inference._effects import as_ratios, reference_class
 from skgrowth.inference._stacking import Estimates, Sample, solve
@@ -105,28 +104,24 @@ def distal_outcome(
     if any(each is not None for each in (covariates, family, membership_covariates, reference)):
         if method != "two_step":
             raise ValueError(f"A regression on the class needs method='two_step', not {method!r}.")
-        adjustment = Adjustment.read(sample, X, covariates, membership_covariates)
+        adjustment = Adjustment.read(sample, X, [str(column.name)], covariates, membership_covariates)
         if set(names) & set(adjustment.terms):
             raise ValueError(f"The outcome '{column.name}' is among its own covariates.")
         sample = complete(sample, names, values, adjustment)
         return _regression(sample, names, values[sample.rows], adjustment, family, reference, alpha)
     sample = complete(sample, names, values)
     estimates = _by_class(sample, values[sample.rows], categorical, method)
-    if categorical and estimates.values.min() < -1e-9:
+    is_negative = estimates.values.min() < -1e-9
+    if categorical and is_negative:
         warn([SolutionWarning(f"BCH gave a negative share of '{column.name}' in a class. Use method='ml'.")])
     # A share of 0 is an estimate like any other, although its logit runs off.
     tests = Tests(estimates._replace(loose=estimates.loose[:0]) if categorical else estimates, sample, names, alpha)
-    by_class = tests.by_class()
+    by_class = tests.by_class(PROBABILITY if categorical and not is_negative else UNBOUNDED)
     certain = categorical & (np.abs(by_class["estimate"] * (1 - by_class["estimate"])) < 1e-6)
     if certain.any():
         by_class.loc[certain, ["std_error", "lower", "upper"]] = np.nan
-        warn(
-            [
-                SolutionWarning(
-                    f"A share of '{column.name}' is 0 in a class. It has no error, and the tests take it as known."
-                )
-            ]
-        )
+        message = f"A share of '{column.name}' is 0 in a class. It has no error, and the tests take it as known."
+        warn([SolutionWarning(message)])
     description = f"{'Shares' if categorical else 'Means'} of '{column.name}'"
     return ThreeStep(
         method, by_class, tests.pairwise(), tests.overall({str(column.name): names}), *tests.facts, description
@@ -138,7 +133,7 @@ def membership_predictors(
     X: Table,
     predictors: Any,
     *,
-    method: Literal["ml", "bch", "two_step"] = "ml",
+    method: Literal["ml", "bch", "two_step"] | None = None,
     clusters: Any = None,
     reference: int | str | None = None,
     alpha: float = 0.05,
@@ -152,8 +147,9 @@ def membership_predictors(
     predictors : list of column names, or DataFrame
         Categorical ones are dummy-coded against their first level. Subjects with any of them missing are left out, and
         counted.
-    method : {"ml", "bch", "two_step"}, default="ml"
-        "ml" is Vermunt's method, and Mplus's R3STEP. "two_step" assigns nobody, and is a little more precise.
+    method : {"ml", "bch", "two_step"}, optional
+        "ml" is Vermunt's method, and Mplus's R3STEP. "two_step" assigns nobody, and is a little more precise. The
+        default is "ml", unless growth covariates or a group shift the curves: then its errors are too small.
     clusters : column name, or array of shape (n_subjects,), optional
         Therapists, schools or sites, for the errors to allow for. By default those of the model's ``nested``.
     reference : int or str, optional
@@ -177,12 +173,14 @@ def membership_predictors(
     Bolck, A., Croon, M. and Hagenaars, J. (2004). Estimating latent structure models with categorical variables:
     one-step versus three-step estimators. Political Analysis, 12.
     """
-    METHODS.check("method", method)
+    optional(METHODS).check("method", method)
     fit = results_of(model, X)
+    method = method or ("two_step" if fit.model.roles.growth or fit.model.roles.group else "ml")
     sample, reference = Sample.of(fit, X, clusters), reference_class(reference, fit)
-    covariates, values = _coded(sample, X, predictors, "predictors")
+    covariates, values = coded(sample, X, predictors, "predictors")
     names = [term for covariate in covariates for term in covariate.terms]
     sample = complete(sample, names, values)
+    _warn_of_curve_only(fit, [covariate.name for covariate in covariates])
     if method == "two_step":
         found = solve(sample, partial(_step_two.predictors, values[sample.rows], sample.weights))
     else:
@@ -198,69 +196,16 @@ def membership_predictors(
     return ThreeStep(method, estimates, as_ratios(tests.pairwise()), overall, *tests.facts, description)
 
 
-def refuse_waves(fit: FitResults, names: Iterable[str], parameter: str) -> None:
-    """The correction assumes that a variable played no part in finding the classes."""
-    waves = [name for name in names if name in (*fit.model.roles.outcome, *fit.model.roles.endpoint_labels)]
-    if waves:
-        raise ValueError(
-            f"{parameter} names {quoted(waves)}, a wave or event that the classes were found from, so the "
-            "correction does not hold for it. Use class_curves, or fit the model without it."
+def _warn_of_curve_only(fit: FitResults, predictors: list[str]) -> None:
+    """See Vermunt and Magidson (2021), Structural Equation Modeling, 28, 356-364."""
+    roles = fit.model.roles
+    of_the_curve = {covariate.name for covariate in roles.growth} - {covariate.name for covariate in roles.membership}
+    if names := [name for name in predictors if name in of_the_curve]:
+        message = (
+            f"The model lets {quoted(names)} shift the curves but not predict the class, so that shift has taken up a "
+            "part of any link with the class. Add it to the model's membership_covariates, and use odds_ratios."
         )
-
-
-class Adjustment(NamedTuple):
-    """A regression's covariates, and those that the class depends on. Each has a row for every subject who counts."""
-
-    terms: list[str]
-    values: Floats
-    of_the_class: Floats | None  # None holds the model's own shares
-
-    @classmethod
-    def read(cls, sample: Sample, X: Table, covariates: Any, membership_covariates: Any) -> "Adjustment":
-        found, values = _coded(sample, X, covariates, "covariates")
-        of_the_class: Floats | None = values
-        if membership_covariates is not None:
-            others, of_the_class = _coded(sample, X, membership_covariates, "membership_covariates")
-            of_the_class = of_the_class if others else None
-        return cls([term for covariate in found for term in covariate.terms], values, of_the_class)
-
-    def logit(self, sample: Sample) -> _step_two.Logit:
-        values = self.values[:, :0] if self.of_the_class is None else self.of_the_class
-        return _step_two.Logit.on(values[sample.rows], sample.fit.n_classes, constant=self.of_the_class is not None)
-
-
-def complete(sample: Sample, names: list[str], values: Floats, adjustment: Adjustment | None = None) -> Sample:
-    """With the subjects who have all the values."""
-    if adjustment:
-        names, values = [*names, *adjustment.terms], np.hstack([values, adjustment.values])
-    rows, assigned = ~np.isnan(values.sum(axis=1)), sample.assigned
-    if adjustment and adjustment.of_the_class is not None:
-        rows &= ~np.isnan(adjustment.of_the_class).any(axis=1)
-    labels = list(map(mention, sample.fit.classes()))
-    empty = [label for k, label in enumerate(labels) if not (assigned == k).any()]
-    if empty:
-        raise ValueError(
-            f"No subject is assigned to class {listed(empty)}, so it cannot be compared. Try fewer classes."
-        )
-    for k, label in enumerate(labels):
-        if not (assigned[rows] == k).any():
-            raise ValueError(
-                f"None of the {(assigned == k).sum():,} subjects assigned to class {label} has a value for "
-                f"{quoted(names)}, so the class cannot be compared. Impute it, or leave it out."
-            )
-    constant = [name for name, column in zip(names, values.T, strict=True) if not np.ptp(column[rows])]
-    if constant:
-        raise ValueError(f"{quoted(constant)} does not vary among the subjects with complete data.")
-    return sample.where(rows)
-
-
-def _coded(sample: Sample, X: Table, wanted: Any, parameter: str) -> tuple[list[Covariate], Floats]:
-    nothing = wanted is None or (isinstance(wanted, list | tuple) and not wanted)
-    columns = {} if nothing else measurements(sample.fit, X, wanted, parameter)
-    refuse_waves(sample.fit, columns, parameter)
-    covariates = [Covariate.learn(name, column[sample.counted]) for name, column in columns.items()]
-    blocks = [covariate.code(columns[covariate.name][sample.counted]) for covariate in covariates]
-    return covariates, np.hstack([np.empty((len(sample.panel), 0)), *blocks])
+        warn([SolutionWarning(message)])
 
 
 def _through_assignments(sample: Sample, estimator: _step_three.Estimator, method: str) -> Estimates:
@@ -310,6 +255,8 @@ def _regression(
     outcome = _step_two.Outcome(
         family, values, adjustment.values[sample.rows], adjustment.logit(sample), sample.weights
     )
-    tests = Tests(solve(replace(sample, with_own=True), outcome.adjusted), sample, names[-1:], alpha)
+    levels, alone = adjustment.levels(sample)
+    tests = Tests(solve(replace(sample, with_own=True), outcome.adjusted, levels), sample, names[-1:], alpha)
     ratio, support = FAMILIES[family]
-    return tests.regression(adjustment.terms, reference_class(reference, sample.fit), ratio, tests.classes, support)
+    reference = reference_class(reference, sample.fit)
+    return tests.regression(adjustment.terms, alone, reference, ratio, tests.classes, support)

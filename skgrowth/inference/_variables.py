@@ -40,7 +40,10 @@ def measurements(model: Fitted, X: Table, wanted: Any, parameter: str) -> dict[s
     columns = variables(X, wanted, parameter)
     codes = results_of(model).declared_codes(as_frame(X)[0], list(columns))
     frame = without_codes(pd.DataFrame(columns), codes)
-    refuse_codes_in(frame, codes)
+    try:
+        refuse_codes_in(frame, codes)
+    except ValueError as error:
+        raise ValueError(f"{error} missing_values is a parameter of the model.") from None
     return dict(frame.items())
 
 

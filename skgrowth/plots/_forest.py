@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from skgrowth._utils.wording import decimals
 from skgrowth.inference import ThreeStep
 from skgrowth.inference._comparison import RATIOS, versus
 from skgrowth.plots._style import GREY, Display, colour, literal
@@ -57,9 +58,8 @@ class ForestDisplay(Display):
         effects = table[[ratio or "estimate", *ends]].set_axis(["estimate", "lower", "upper"], axis="columns")
         if table.index.nlevels > 1:
             effects.index = [f"{term}: {versus(*classes)}" for term, *classes in table.index]
-        return cls(effects=effects, measure=(ratio or "difference").replace("_", " "), title=result.description).plot(
-            ax
-        )
+        measure = (ratio or "difference").replace("_", " ")
+        return cls(effects=effects, measure=measure, title=result.description).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on an Axes, or on a new figure."""
@@ -82,12 +82,16 @@ class ForestDisplay(Display):
             ax.xaxis.set_major_locator(wide if high > 6 * low else MaxNLocator(5, steps=[1, 2, 5, 10]))
             ax.xaxis.set_major_formatter("{x:g}")
             ax.minorticks_off()
-        texts = [
-            "not identified" if np.isnan(row[0]) else "{:.2f} ({:.2f} to {:.2f})".format(*row)
-            for row in shown.to_numpy()
-        ]
+        texts = [_in_figures(*row) for row in shown.to_numpy()]
         figures = ax.secondary_yaxis("right")
         figures.set_yticks(rows, texts, fontsize="small")
         figures.tick_params(length=0)
         figures.spines["right"].set_visible(False)
         return self
+
+
+def _in_figures(estimate: float, lower: float, upper: float) -> str:
+    if np.isnan(estimate):
+        return "not identified"
+    count = max(2, 1 + decimals(upper - lower))
+    return f"{estimate:.{count}f} ({lower:.{count}f} to {upper:.{count}f})"

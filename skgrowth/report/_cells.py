@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skgrowth._results.naming import class_title
+from skgrowth._utils.wording import decimals
 
 Style = str | Callable[[Any], str]
 
@@ -18,6 +19,12 @@ _NUMBERS = re.compile(rf"(?:[-<+\d.,%e∞ *]|to|{WITHHELD})*")
 def number(value: float) -> str:
     """Four significant digits, without an exponent at everyday sizes."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:#.4g}".removesuffix(".")
+
+
+def number_within(value: float, width: float) -> str:
+    """With more digits than `number`, where it would make the ends of an interval of this width look alike."""
+    is_too_rough = abs(value) * 10 ** decimals(width) >= 10_000 and decimals(width) > 0
+    return f"{value:,.{decimals(width)}f}" if is_too_rough else number(value)
 
 
 def cell(value: Any, style: Style) -> str:

@@ -57,6 +57,7 @@ def _tables(result: ThreeStep) -> Iterator[tuple[str, pd.DataFrame]]:
         tables["each class against each other. No p-value is adjusted."] = result.pairwise
     if result.standardised is not None:
         measure = "chance of no event" if "hazard_ratio" in result.estimates else "mean"
+        measure += f" from time {result.origin:g} on" if result.origin else ""
         tables[f"each class's {measure}, if it had the covariates of all the subjects."] = result.standardised
     for caption, table in tables.items():
         if "ratio_lower" in table:

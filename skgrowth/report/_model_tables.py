@@ -17,6 +17,7 @@ from skgrowth._results.naming import class_title, wave_names
 from skgrowth._results.results import FitResults, Fitted
 from skgrowth._results.tables import has_names, p_text
 from skgrowth._utils.typing import Booleans, Floats, Table
+from skgrowth.inference._comparison import RATIOS
 from skgrowth.model_selection import ClassEnumerator, compare_models
 from skgrowth.model_selection._comparison import class_columns, class_courses
 from skgrowth.plots._curves import outside_follow_up
@@ -24,7 +25,7 @@ from skgrowth.plots._disclosure import Disclosure
 from skgrowth.plots._starts import reached_best
 from skgrowth.plots._survival import event_curves
 from skgrowth.report._analysis import Analysis
-from skgrowth.report._cells import WITHHELD, by_class, formatted, level, number, ranges
+from skgrowth.report._cells import WITHHELD, by_class, cell, formatted, level, number, number_within
 from skgrowth.report._withholding import without_cells, without_classes, without_rows
 
 OUTSIDE = "outside the class's follow-up"
@@ -32,7 +33,10 @@ OUTSIDE = "outside the class's follow-up"
 
 def estimates(table: pd.DataFrame, alpha: float, title: str = "estimate") -> pd.DataFrame:
     """Any table of estimates, errors and intervals."""
-    table = table.assign(interval=ranges(table["lower"], table["upper"], number, shown=table["lower"].notna()))
+    styles = [partial(number_within, width=width) for width in table["upper"] - table["lower"]]
+    bounded = table.filter(["estimate", *RATIOS, "lower", "upper"])
+    table = table.assign(**{name: list(map(cell, values, styles)) for name, values in bounded.items()})
+    table["interval"] = [low and f"{low} to {high}" for low, high in zip(table["lower"], table["upper"], strict=True)]
     if "status" in table:
         table["status"] = table["status"].replace("free", "")
     columns: dict[str, Any] = {

@@ -118,7 +118,7 @@ def test_a_covariates_own_distribution_is_no_part_of_a_ratio_test():
 
 def test_pooling_takes_the_two_step_analyses_and_an_enumerator():
     model = richer("gaps")
-    sets = inference.impute(model, X, n_imputations=2, random_state=0)
+    sets = inference.impute(model, X, auxiliary=["m", "end", "died"], n_imputations=2, random_state=0)
     for analysis in (
         lambda fit, table: inference.distal_outcome(fit, table, "m", covariates=["age"]).estimates,
         lambda fit, table: inference.distal_survival(fit, table, ("end", "died"), covariates=["age"], at=1.5).estimates,

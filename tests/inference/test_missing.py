@@ -227,3 +227,43 @@ def test_an_enumerator_and_analyses_are_pooled():
     chosen = inference.pool(sg.ClassEnumerator(model, 3, n_bootstrap=0), sets)
     assert chosen.n_components_ == chosen.results_["bic"].idxmin() == 2
     assert chosen.pooled_["estimate"].tolist() == pytest.approx(pooled["estimate"].tolist(), abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def confounded():
+    """The class adds 0.5 to the outcome, and the confounder 1."""
+    rng = np.random.default_rng(0)
+    X, classes = sg.datasets.make_trajectories(2000, coefficients=[(10, 0), (12, 0.7)], random_state=0)
+    X["age"] = rng.normal(classes)
+    X["later"] = 0.5 * classes + X["age"] + rng.normal(size=len(X))
+    return sg.LGMMClassifier(2, outcome="y", membership_covariates=["age"], n_init=4, random_state=0), X
+
+
+def adjusted(fit, X):
+    return sg.inference.distal_outcome(fit, X, "later", covariates=["age"], reference=0).estimates
+
+
+@pytest.mark.parametrize("lacking", ["age", "later"])
+def test_an_auxiliary_column_keeps_its_link_with_the_class(confounded, lacking):
+    model, X = confounded
+    gaps = X.assign(age=X["age"].mask(X.index % 50 == 7))
+    gaps[lacking] = gaps[lacking].mask(X.index % 5 < 2)
+    sets = sg.inference.impute(model, gaps, auxiliary=["later"], n_imputations=8, random_state=0)
+    pooled, whole = sg.inference.pool(model, sets, analysis=adjusted), adjusted(model.fit(X), X)
+    assert (np.abs(pooled["estimate"] - whole["estimate"]) < 2 * pooled["std_error"]).all()
+
+
+def test_an_analysis_refuses_a_covariate_that_was_imputed_without_its_outcome(confounded):
+    model, X = confounded
+    sets = sg.inference.impute(model, X.assign(age=X["age"].mask(X.index % 9 == 0)), n_imputations=2, random_state=0)
+    with pytest.raises(ValueError, match="'age' was imputed without regard to 'later'"):
+        sg.inference.pool(model, sets, analysis=adjusted)
+
+
+def test_pooling_matches_the_classes_of_a_set_whose_rows_were_sorted(confounded):
+    model, X = confounded
+    sets = sg.inference.impute(model, X.assign(age=X["age"].mask(X.index % 9 == 0)), n_imputations=2, random_state=0)
+    expected = sg.inference.pool(model, sets)["estimate"]
+    by_class = np.argsort(model.fit(sets[0]).predict(sets[0]))
+    opposed = sets[0].iloc[by_class].reset_index(drop=True), sets[1].iloc[by_class[::-1]].reset_index(drop=True)
+    np.testing.assert_allclose(sg.inference.pool(model, opposed)["estimate"], expected, atol=1e-6)

@@ -211,3 +211,61 @@ def test_the_report_shows_an_analysis_unless_a_class_has_few_subjects_in_it(smal
     assert f">{whole.estimates.at['age', 'estimate']:.3f}" in shown
     assert "withheld" in withheld
     assert "<table>" not in withheld
+
+
+def test_a_piecewise_hazard_does_not_depend_on_the_time_before_the_first_entry(small):
+    model, X = small
+    X = X[X["time"] > X["entry"]]
+    later = X.assign(time=X["time"] + 60, entry=X["entry"] + 60)
+    one, other = (
+        distal_survival(model, table, (*EVENT, "entry"), covariates=["age"], baseline_hazard=cuts, times=cuts)
+        for table, cuts in ((X, [2, 3]), (later, [62, 63]))
+    )
+    assert_allclose(other.estimates, one.estimates, rtol=1e-3)
+    assert_allclose(other.standardised, one.standardised, rtol=1e-3)
+    assert f"from time {later['entry'].min():g} on" in str(other)
+
+
+def test_a_landmark_is_named_in_the_result(small):
+    assert "beyond the landmark at 1.5" in distal_survival(*small, EVENT, at=1.5).heading
+
+
+@pytest.mark.parametrize("rare", ["a", "c"])  # the reference, or another level
+def test_the_level_of_one_subject_has_no_error(small, rare):
+    model, X = small
+    X = X.assign(ward=np.where(X.index == 0, rare, "b"))
+    with pytest.warns(IdentificationWarning, match="rests on one subject"):
+        table = distal_outcome(model, X, "gaussian", covariates=["age", "ward"]).estimates
+    assert table["p_value"].isna().tolist() == [False, False, True]
+
+
+def test_a_level_of_three_subjects_is_tested_at_about_its_level(small):
+    model, X = small
+    wards = (X.assign(ward=X.index // 3 == at) for at in range(80))
+    p_values = [distal_outcome(model, each, "gaussian", covariates=["ward"]).estimates["p_value"] for each in wards]
+    assert np.mean([each.iloc[-1] < 0.05 for each in p_values]) < 0.12
+
+
+def test_the_interval_of_a_rare_share_stays_above_zero(small):
+    model, X = small
+    table = distal_outcome(model, X.assign(rare=X.index % 80 == 0), "rare").estimates
+    assert (table["estimate"] < 2 * table["std_error"]).any()
+    assert table["lower"].min() > 0
+
+
+def test_predictors_are_two_step_after_a_model_whose_curves_have_covariates(small):
+    model, X = small
+    assert membership_predictors(model, X, ["age"]).method == "ml"
+    both = clone(model).set_params(growth_covariates=["age"], membership_covariates=["age"]).fit(X)
+    assert membership_predictors(both, X, ["age"]).method == "two_step"
+    with pytest.warns(sg.exceptions.SolutionWarning, match="shift the curves but not predict the class"):
+        membership_predictors(clone(model).set_params(growth_covariates=["age"]).fit(X), X, ["age"])
+
+
+def test_a_forest_plot_shows_the_digits_of_small_effects(small):
+    model, X = small
+    result = distal_outcome(model, X.assign(tiny=X["gaussian"] / 1000), "tiny", covariates=["age"])
+    display = sg.plots.ForestDisplay.from_result(result)
+    texts = [label.get_text() for label in display.ax_.child_axes[0].get_yticklabels()]
+    pyplot.close(display.figure_)
+    assert_allclose([float(text.split()[0]) for text in texts], result.estimates["estimate"], rtol=0.03)

@@ -33,4 +33,4 @@ class Membership(Component):
     def describe(self, specification: Specification) -> Iterator[str]:
         if self.model.roles.membership and specification.n_classes > 1:
             predictors = listed(covariate.name for covariate in self.model.roles.membership)
-            yield f"membership: predicted by {predictors}, as log odds against class {specification.n_classes - 1}"
+            yield f"membership: predicted by {predictors}, as log odds against the last class"
