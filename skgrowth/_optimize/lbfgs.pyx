@@ -30,9 +30,11 @@ cdef enum:
     MEMORY = 16        # curvature pairs kept
     SETTLING_IN = 3    # iterations before a class can count as empty
     RENEW_EVERY = 12   # iterations between renewals of the information
+    MOST_BLOCKED = 6   # steps in a row that gain next to nothing of what their slope promised
 
 cdef double LONGEST_STEP = 0.5  # in any unconstrained parameter, relative to 1 + its size; the data are standardised
 cdef double SHORTEST_STEP = 1e-14  # of the longest; one that is shorter is lost in rounding, however steep the slope
+cdef double BLOCKED = 1e-4      # such a step's gain, relative to its slope
 cdef double BOLDNESS = 1.5      # of the base matrix's step, once the memory is in use: an EM step always falls short
 cdef double RIDGE = 0.005       # per unit of class share; holds unidentified parameters still
 cdef Py_ssize_t SLOW_TO_FACTORISE = 300  # unconstrained parameters; with more, look for an interrupt while doing so
@@ -155,7 +157,7 @@ cdef class LBFGS:
         return unconstrained.base, classes, shares.base, values.base, iterations.base, endings.base
 
     cdef int ascend(self, Py_ssize_t budget, double tol, Py_ssize_t* iteration) except -1 nogil:
-        cdef Py_ssize_t calm = 0, k
+        cdef Py_ssize_t calm = 0, blocked = 0, k
         cdef double slope, gain, highest = -INFINITY
         cdef bint renew
         self.n_pairs = 0
@@ -183,7 +185,11 @@ cdef class LBFGS:
                 if self.here.out.shares[k] < self.least_share:
                     return EMPTY_CLASS
             calm = calm + 1 if gain < tol and slope < tol else 0
-            if calm == 2 or (gain < self.margin and slope < self.margin and self.at_known_maximum()):
+            # At a corner of the likelihood the slope never falls.
+            blocked = blocked + 1 if gain < BLOCKED * slope and gain < max(tol, 1e-10) else 0
+            if calm == 2 or blocked == MOST_BLOCKED:
+                return CONVERGED
+            if gain < self.margin and slope < self.margin and self.at_known_maximum():
                 return CONVERGED
             if renew:
                 self.renew_base()

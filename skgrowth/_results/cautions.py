@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from skgrowth._model.components.clusters import Clusters
 from skgrowth._model.components.random_effects import FACTOR_VARIANCES, RandomEffects
+from skgrowth._model.components.subject_scale import FEWEST_DF
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Boundary
 from skgrowth._model.parameters.parameterization import Parameterization
@@ -42,7 +43,8 @@ class Caution(NamedTuple):
 
 
 def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]) -> Iterator[Caution]:
-    parameterization, group = solution.mixture.parameterization, solution.mixture.model.roles.group
+    parameterization, model = solution.mixture.parameterization, solution.mixture.model
+    group = model.roles.group
     n_classes, n_starts = parameterization.n_classes, solution.n_starts
 
     def called(k: int, outcome: str | None = None) -> str:
@@ -71,7 +73,7 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
             f"The best start had not converged after {counted(solution.n_iter, 'iteration')}. Raise max_iter.",
             ConvergenceWarning,
         )
-    elif solution.replications < 2 and (n_classes > 1 or solution.mixture.model.has_many_maxima):
+    elif solution.replications < 2 and (n_classes > 1 or model.has_many_maxima):
         yield Caution(
             "not replicated",
             f"The best log-likelihood was reached by only one of {counted(n_starts, 'start')}, so it was not "
@@ -117,9 +119,7 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
             ConvergenceWarning,
         )
     separated = [label for label in solution.separated if label not in solution.never_seen]
-    if separated and not (
-        parameterization.model.roles.membership and all(each.startswith("membership") for each in separated)
-    ):
+    if separated and not (model.roles.membership and all(each.startswith("membership") for each in separated)):
         yield Caution(
             "probability or rate at zero",
             f"The maximum lies on a boundary: a probability or a rate tends to 0, so {listed(separated)} "
@@ -131,6 +131,13 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
             f"Covariates separate the classes completely, so {listed(separated)} tend to infinity and their "
             "size means nothing. The other estimates are not affected.",
             IdentificationWarning,
+        )
+    if model.scale and (model.scale.tail(model.layout.cells(solution.mixture.internal)) > 0.999 / FEWEST_DF).any():
+        yield Caution(
+            "heaviest tails",
+            f"df is at its least, {FEWEST_DF}, so the data's tails may be heavier than the family allows. The curves "
+            "then describe typical subjects, and can lie far from the means. Try the outcome's logarithm, or a "
+            "LatentProcess.",
         )
     yield from _boundary_cautions(solution)
 

@@ -57,6 +57,46 @@ class _Exponential(Formula):
 
 
 @dataclass(frozen=True, repr=False)
+class Sigmoid(Basis):
+    """``intercept + change / (1 + exp(-rate * (t - midpoint)))``: the logistic curve from one plateau to another.
+
+    The ``intercept`` is the level of the first plateau, and the ``rate`` is positive. The classes share the
+    ``midpoint`` and the rate, unless ``class_specific`` holds "shape".
+
+    See Also
+    --------
+    Exponential : A curve with one plateau.
+    Piecewise : Straight lines that meet at estimated times.
+
+    References
+    ----------
+    Grimm, K. J., and Ram, N. (2009). Nonlinear growth models in Mplus and SAS. Structural Equation Modeling, 16,
+    676-701.
+    """
+
+    def curve(self, schedule: Schedule) -> Curve:
+        return _Sigmoid(schedule.first, schedule.span)
+
+
+class _Sigmoid(Formula):
+    names = ("change",)
+
+    def __init__(self, first: float, span: float) -> None:
+        self.first, self.span = first, span
+        # Beyond these bounds the visits see a straight line, a step, or an exponential curve.
+        midpoint = Shape("midpoint", first + span / 2, span / 2, (first - span, first + 2 * span))
+        self.shapes = midpoint, Shape("rate", 6 / span, 6 / span, (0.5 / span, 100 / span))
+
+    def columns(self, times: Floats, shape: Sequence[Floats]) -> list[Floats]:
+        midpoint, rate = shape
+        return [1 / (1 + exp((midpoint - times) * rate))]
+
+    def propose(self, times: Floats, targets: Floats, rng: np.random.Generator) -> Floats:
+        midpoints = self.first + self.span * rng.uniform(0.1, 0.9, len(targets))
+        return np.column_stack([midpoints, rng.uniform(3, 15, len(targets)) / self.span])
+
+
+@dataclass(frozen=True, repr=False)
 class LatentBasis(Basis):
     """``intercept + slope * loading``, with an estimated loading at each wave, named as in ``loading@read_2``.
 

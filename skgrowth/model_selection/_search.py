@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
 from sklearn.utils import Bunch
 
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
@@ -32,7 +31,7 @@ from skgrowth.model_selection._trials import Question, Trial, scored
 from skgrowth.model_selection._walk import Board, Entry, Task
 
 #: Of the smallest class, by default. The field asks for 5%, and half that lets such a class through in any sample.
-LEAST_SHARE, FEWEST_SUBJECTS, MOST_SHARE = 0.025, 5, 0.1
+LEAST_SHARE, FEWEST_SUBJECTS = 0.025, 5
 WORK_FOR_A_THREAD = 5000  # in units of KernelPlan.cost. With less, the fits would mostly wait for the GIL.
 
 _SETTINGS = instance("a dict of parameters", Mapping)
@@ -55,16 +54,16 @@ class SpecificationSearch(Selector):
         The numbers of classes to allow; an integer K means 1 to K.
     candidates : "auto", list or dict, default="auto"
         "auto" varies those of ``degree``, ``random_effects``, ``wave_specific``, ``residual_correlation``, ``family``
-        and ``class_specific`` that are at their defaults, one change at a time, while the BIC improves. A list holds
-        dicts of parameters to set on the estimator, or whole estimators that name their own columns. A dict is a grid,
-        from each parameter to a list of its values. All of a list or a grid are fitted, with every number of classes,
-        except a grid's impossible combinations.
+        and ``class_specific`` that are at their defaults, one change at a time, while the BIC improves. It then tries
+        curves whose timing varies between subjects. A list holds dicts of parameters to set on the estimator, or whole
+        estimators that name their own columns. A dict is a grid, from each parameter to a list of its values. All of a
+        list or a grid are fitted, with every number of classes, except a grid's impossible combinations.
     distinct : bool, default=True
         Pass over a fit in which two classes make one peak together, or a small one differs at one wave only. No data
         can tell such classes from one population that is not normal. This applies to continuous families, unless an
         event or dropout is modelled.
     min_class_share : "auto" or float, default="auto"
-        No class may be smaller. "auto" is 2.5% and at least five subjects, or a tenth of a sample of under 50.
+        No class may be smaller. "auto" is 2.5% and at least five subjects.
     random_state : int, RandomState or Generator, optional
         Seeds the starts. By default the estimator's.
     n_jobs : int, optional
@@ -238,7 +237,7 @@ class SpecificationSearch(Selector):
 
     def _least_share(self, training: Training) -> float:
         if self.min_class_share == "auto":
-            return float(np.clip(FEWEST_SUBJECTS / training.n_subjects, LEAST_SHARE, MOST_SHARE))
+            return max(FEWEST_SUBJECTS / training.n_subjects, LEAST_SHARE)
         return float(self.min_class_share)
 
     def _assess(self, source: Candidates, board: Board, entries: list[Entry]) -> None:

@@ -76,6 +76,7 @@ def feature(trial: Trial) -> str:
     families = [each.family for each in model.repeated if each.family != Gaussian()]
     phrases = [_FEATURES.get(type(each), f"the family {_FAMILY_NAMES.get(repr(each), each)}") for each in families]
     phrases += ["no assumed shape"] * model.repeated[0].free
+    phrases += ["timing that varies" for each in model.repeated if each.shapes.keys() & each.extras]
     phrases += ["serial correlation"] * bool(model.serial)
     phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or _by_class(trial))
     phrases += ["subjects who vary by degrees"] * bool(model.factors.random and not phrases)

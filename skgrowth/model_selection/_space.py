@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
+from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid
 from skgrowth.basis._base import POWER_NAMES
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
@@ -12,6 +13,7 @@ from skgrowth.model_selection._recording import Recording, Scale
 
 MOST_RANDOM, MOST_LINKED = 4, 2
 MOST_VARIANCES = 15  # waves that may each have their own
+FEWEST_TIMED_WAVES = 4
 SHORT_SCALE = 11  # levels
 LINKS = LatentProcess(), LatentProcess(knots=3), LatentProcess(knots=9)
 BY_CLASS = (), ("residual_variances",), ("factor_scale",), ("factor_scale", "residual_variances")
@@ -20,8 +22,24 @@ NORMAL = "gaussian", "student_t", "skew_t"  # the outcomes that have one of thes
 RELATIVES = ("negative_binomial", "zip", "zinb", "poisson"), LINKS
 
 
+class Timing(NamedTuple):
+    """A curve that each subject follows at a time or a pace of their own."""
+
+    basis: Basis
+    random_effects: tuple[str, ...]
+
+
+TIMINGS = (
+    Timing(Piecewise(n_knots=1), ("intercept", "slope1", "slope2", "knot1")),
+    Timing(Exponential(), ("intercept", "change", "rate")),
+    Timing(Sigmoid(), ("intercept", "change", "midpoint")),
+)
+#: What a search changes, in this order.
+ASPECTS = "degree", "n_random", "by_wave", "serial", "family", "by_class"
+
+
 class Point(NamedTuple):
-    """One specification. None stands for what the user set. A search changes the aspects in this order."""
+    """One specification. None stands for what the user set."""
 
     degree: int | None
     n_random: int | None  # of the leading growth factors
@@ -29,6 +47,13 @@ class Point(NamedTuple):
     serial: str | None  # empty for none
     family: tuple[Any, ...] | None  # for each outcome
     by_class: tuple[str, ...] | None
+    timing: Timing | None = None  # in place of a polynomial and its random effects
+
+    def leaner(self) -> "Point":
+        """With only the level and the timing random."""
+        assert self.timing is not None
+        basis, random_effects = self.timing
+        return self._replace(timing=Timing(basis, ("intercept", random_effects[-1])))
 
 
 class Space:
@@ -79,7 +104,25 @@ class Space:
             "residual_correlation": point.serial or None,
             "class_specific": list(point.by_class) if point.by_class else None,
         }
+        if point.timing:
+            values |= {"basis": point.timing.basis, "random_effects": list(point.timing.random_effects)}
         return {name: value for name, value in values.items() if value is not None}
+
+    @property
+    def restricted(self) -> bool:
+        """Whether the user has settled any aspect."""
+        return any(getattr(self.first, aspect) is None for aspect in ASPECTS)
+
+    def timed(self, point: Point) -> list[Point]:
+        """Where one outcome's curves bend, the models in which subjects differ in when they do.
+
+        Classes of polynomials would cut such a population into the early, the middling and the late.
+        """
+        is_bent = (point.degree or 0) > 1 and point.n_random is not None
+        if not is_bent or len(self.outcomes) > 1 or self.n_waves < FEWEST_TIMED_WAVES:
+            return []
+        plain = self.plainest._replace(degree=None, n_random=None)
+        return [plain._replace(timing=timing) for timing in TIMINGS]
 
     def neighbours(self, point: Point, aspect: str) -> list[Point]:
         """Those that differ in one aspect, and in whatever must then change with it."""

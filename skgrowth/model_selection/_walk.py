@@ -14,7 +14,7 @@ import numpy as np
 from skgrowth._estimators.training import Training
 from skgrowth._model.mixture import FittedMixture
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
-from skgrowth.model_selection._space import Point, Space
+from skgrowth.model_selection._space import ASPECTS, Point, Space
 from skgrowth.model_selection._trials import Trial, around
 
 NEARLY_AS_GOOD = 20.0  # in the BIC
@@ -89,12 +89,23 @@ class Walk:
             self._try([self.space.plainest], self.counts[0])
         while any(self._improve(side) for side in (0, -1, 1)):
             pass
+        self._try_timing()
         return self.board
+
+    def _try_timing(self) -> None:
+        """These are slow, so they are tried last, and only with the classes that the chosen ones could be cut from."""
+        chosen = self.board.choice()
+        points = self.space.timed(chosen.key) if chosen.trial.n_classes > 1 else []
+        self._try(points, 1, go_on=False)
+        best = [entry.key for entry in self.board.ranked() if entry.key in points][:1]
+        self._try([point.leaner() for point in best], 1, go_on=False)
+        if self.board.choice().trial.n_classes >= 4:
+            self._try([point.leaner() for point in points], 2, go_on=False)
 
     def _improve(self, side: int) -> bool:
         """Go through the aspects once. Return whether anything new was tried."""
         n_tried = len(self.tried)
-        for aspect in Point._fields:
+        for aspect in ASPECTS:
             anchor = self._anchor(side)
             if anchor:
                 self._try(self.space.neighbours(anchor.key, aspect), anchor.trial.n_classes)
@@ -109,10 +120,12 @@ class Walk:
                 return None if entry.trial.bic > leaders[0].trial.bic + reach else entry
         return None
 
-    def _try(self, points: Sequence[Point], n_classes: int) -> None:
+    def _try(self, points: Sequence[Point], n_classes: int, *, go_on: bool = True) -> None:
+        """With `go_on`, one that does nearly as well as the best gets more starts and more classes."""
         leaders = self.board.leaders()
         guides: dict[int, list[FittedMixture]] = {k: [entry.trial.mixture] for k, entry in leaders.items()}
         bar = min((entry.trial.bic for entry in leaders.values()), default=np.inf) + NEARLY_AS_GOOD
+        bar = bar if go_on else -np.inf
         tasks: dict[Any, Task] = {}
         for point in points:
             if (point, n_classes) in self.tried or (point, n_classes) in self.board.entries:

@@ -212,3 +212,10 @@ def test_it_works_with_events_counts_the_blrt_files_and_the_report(family, tmp_p
 def test_refusals(settings, message):
     with pytest.raises(ValueError, match=message):
         sg.LGMMClassifier(**{"outcome": "y"} | settings).fit(catalogue.cohort())
+
+
+def test_tails_beyond_the_familys_are_pointed_out():
+    rng = np.random.default_rng(0)
+    Y = rng.normal(size=(200, 4)) / np.sqrt(rng.chisquare(1.2, (200, 1)))
+    with pytest.warns(sg.exceptions.SolutionWarning, match="df is at its least"):
+        sg.LatentGrowthCurve(family="student_t", random_effects=[], missing_values=[]).fit(Y)

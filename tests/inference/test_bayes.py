@@ -379,3 +379,19 @@ def test_refusals(monkeypatch):
     monkeypatch.setitem(sys.modules, "nutpie", None)
     with pytest.raises(ImportError, match="bayes extra"):
         inference.sample_posterior(model, X)
+
+
+def test_the_chains_pair_the_classes_of_groups_as_the_fit_does():
+    X = cohort(200, levels=(0, 8)).assign(sex=np.arange(200) % 4 < 2)
+    model = sg.LGMMClassifier(2, outcome="y", group="sex", membership_covariates=["x"], random_state=0).fit(X)
+    trace = inference.sample_posterior(model, X)
+    chances = inference.posterior_classes(model, trace, X, n_draws=40)
+    assert_allclose(chances, model.predict_proba(X), atol=0.1)
+
+
+def test_a_trace_is_refused_once_the_classes_have_been_reordered():
+    model, _, trace = large()
+    curves = inference.posterior_curves(model.name_classes(["low", "high"]), trace, n_draws=10)["estimate"]
+    assert curves["low"].max() < curves["high"].min()
+    with pytest.raises(ValueError, match="another order"):
+        inference.posterior_curves(model.name_classes(["low", "high"], order=["high", "low"]), trace)

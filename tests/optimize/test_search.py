@@ -111,3 +111,13 @@ def test_a_triangular_root_gives_back_even_a_singular_matrix(rank):
     lower = triangular_roots(roots)
     assert_array_equal(lower, np.tril(lower))
     assert_allclose(lower @ lower.swapaxes(1, 2), roots @ roots.swapaxes(1, 2), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_climb_ends_at_a_corner_of_the_likelihood():
+    rng, t = np.random.default_rng(0), np.arange(6)
+    noise, level, knot = rng.normal(0, 0.7, (300, 6)), rng.normal(size=(300, 1)), rng.normal(3, 1.2, (300, 1))
+    Y = np.rint(20 + level - 2 * np.maximum(0, t - knot) + noise)
+    settings = {"basis": sg.basis.Piecewise(n_knots=1), "random_effects": ["intercept", "knot1"], "max_iter": 300}
+    model = sg.LatentGrowthCurve(**settings, random_state=0).fit(Y)
+    assert model.starts_["converged"].all()

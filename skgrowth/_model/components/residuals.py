@@ -15,6 +15,7 @@ from skgrowth._model.parameters.parameter import Boundary, Guesses, Parameter, T
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Floats
 from skgrowth.exceptions import DataWarning
+from skgrowth.families._latent import Link
 
 RESIDUAL_VARIANCES = ParameterKind(
     "residual_variances", "residual variances", "equal residual variances", is_spread=True
@@ -58,7 +59,8 @@ class Residuals(Component):
         own &= model.layout.variances_by_wave
         own |= model.layout.residual_of == len(model.layout.residual_waves)  # a factor of its own
         waves = panel.observations.by_wave(panel.observations.y) if own.any() else []
-        for wave in np.flatnonzero(own & model.gaussian):
+        linked = np.array([isinstance(process.distribution, Link) for process in model.processes])[model.owners]
+        for wave in np.flatnonzero(own & (model.gaussian | linked)):
             if len(waves[wave]) > 1 and not np.ptp(waves[wave]):
                 raise ValueError(
                     f"The wave '{labels[wave]}' is {waves[wave][0]:g} for every subject, so it cannot have a "

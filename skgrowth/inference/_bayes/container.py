@@ -56,6 +56,17 @@ def container(posterior: Mapping[str, Floats], stats: Mapping[str, Any], pointwi
     return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
 
 
+def class_marks(fit: FitResults) -> Floats:
+    """(classes, parameters), by which a trace knows the order that the fit's classes had."""
+    return fit.mixture.internal[:, fit.model.layout.logits.stop : fit.model.layout.size]
+
+
+def _is_reordered(fit: FitResults, trace: Any) -> bool:
+    now = class_marks(fit)
+    then = np.resize(trace.posterior.attrs.get("classes", now), now.shape)
+    return not np.allclose(then, now) and np.allclose(np.sort(then, 0), np.sort(now, 0))
+
+
 def mixtures(fit: FitResults, trace: Any, n_draws: int | None) -> Iterator[FittedMixture]:
     """The model at evenly spaced draws, or at all."""
     if n_draws is not None:
@@ -69,6 +80,8 @@ def mixtures(fit: FitResults, trace: Any, n_draws: int | None) -> Iterator[Fitte
         raise ValueError(f"The trace has no draws of {quoted(lacking)}, so it is of another model.")
     if trace.posterior.attrs.get("parameters", len(labels)) != len(labels):
         raise ValueError("The trace has parameters that the model lacks, so it is of another model.")
+    if _is_reordered(fit, trace):
+        raise ValueError("The trace has the model's classes in another order. Sample again after name_classes.")
     draws = np.column_stack([np.ravel(trace.posterior[name]) for name in labels])
     kept = np.linspace(0, len(draws) - 1, min(n_draws or len(draws), len(draws))).round().astype(int)
     for values in draws[kept]:

@@ -8,8 +8,10 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.alignment import matched, matching
 from skgrowth._optimize.class_path import ClassPath
+from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.search import Search
 from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Floats, Integers
@@ -41,7 +43,7 @@ class Mode(NamedTuple):
 
 
 def maxima(fit: FitResults, packed: PackedPanel, seed: int) -> list[Floats]:
-    """The fit's own, and the others that a search finds, with their classes numbered like the fit's.
+    """The fit's own, and the others that a search finds, with their classes paired and numbered like the fit's.
 
     Where classes differ in kind, as in their degree, a maximum may have much the same classes in each other's places.
     That is another reading of the model than the fit's, and is left out.
@@ -52,7 +54,9 @@ def maxima(fit: FitResults, packed: PackedPanel, seed: int) -> list[Floats]:
     search = ClassPath(packed, parameterization, fit.search_settings, seed, 1.0).fit(parameterization)
     panel = packed.panel
     own, reference = packed.evaluate(fit.mixture.internal)
-    for internal in [*search.runs.internal[search.maxima()[:MOST_MAXIMA]], *_equally_likely(search)]:
+    rows = np.r_[search.maxima()[:MOST_MAXIMA], _equally_likely(search)]
+    for end, value in zip(search.runs.internal[rows], search.runs.value[rows], strict=True):
+        internal = paired(FittedMixture(parameterization, end), value, search).internal
         values, posteriors = packed.evaluate(internal)
         gain = panel.weights @ (values - own)
         order = matched(parameterization, panel, reference, posteriors)
@@ -66,11 +70,11 @@ def maxima(fit: FitResults, packed: PackedPanel, seed: int) -> list[Floats]:
     return found
 
 
-def _equally_likely(search: Search) -> Floats:
+def _equally_likely(search: Search) -> Integers:
     """The search tells maxima apart by their values. In symmetric data, different ones can share the best."""
-    best = search.runs.internal[search.reaching_best()]
-    firsts = np.unique(np.sort(best, axis=1).round(1), axis=0, return_index=True)[1]
-    return best[firsts[:MOST_MAXIMA]]
+    rows = np.flatnonzero(search.reaching_best())
+    firsts = np.unique(np.sort(search.runs.internal[rows], axis=1).round(1), axis=0, return_index=True)[1]
+    return rows[firsts[:MOST_MAXIMA]]
 
 
 def distinct_modes(new_density: Callable[[], LogDensity], starts: list[Floats]) -> list[Mode]:

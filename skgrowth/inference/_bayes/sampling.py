@@ -19,7 +19,7 @@ from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import warn
 from skgrowth._utils.workers import n_threads
-from skgrowth.inference._bayes.container import Pointwise, container, require
+from skgrowth.inference._bayes.container import Pointwise, class_marks, container, require
 from skgrowth.inference._bayes.density import LogDensity, Posterior
 from skgrowth.inference._bayes.diagnosis import cautions
 from skgrowth.inference._bayes.modes import Mode, distinct_modes, masses, maxima, share_out
@@ -160,7 +160,7 @@ def sample_posterior(
     named = named_draws(parameterization, internal.reshape(chains, draws, *internal.shape[1:]))
     trace = container(named, statistics, _pointwise(fit, panel, rows, internal) if log_likelihood else None)
     doubts = list(cautions(named, statistics["diverging"], np.repeat(np.arange(len(modes)), counts), masses(modes)))
-    trace.posterior.attrs.update(cautions="\n".join(doubts), parameters=len(named))
+    trace.posterior.attrs.update(cautions="\n".join(doubts), parameters=len(named), classes=class_marks(fit).ravel())
     warn(ConvergenceWarning(text) for text in doubts)
     return trace
 

@@ -1,0 +1,70 @@
+"""Single populations that no polynomial with normal errors describes, and data that the search must refuse."""
+
+import numpy as np
+import pytest
+from scipy.special import expit
+
+import skgrowth as sg
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+N, TIMES = 200, np.arange(6.0)
+#: Curves, given a standard normal for each subject; and the name of what it varies.
+TIMINGS = {
+    "knot1": lambda own: -2 * np.maximum(TIMES - 3 - own, 0),
+    "rate": lambda own: 10 * np.exp(-TIMES * np.exp(0.5 * own - 0.7)),
+    "midpoint": lambda own: 8 * expit(1.5 * (TIMES - 2.5 - own)),
+}
+
+
+def search(Y):
+    return sg.SpecificationSearch(sg.LGMMClassifier(), 4, random_state=0).fit(Y)
+
+
+def timed(name, seed=0):
+    rng = np.random.default_rng(seed)
+    return TIMINGS[name](rng.normal(size=(N, 1))) + rng.normal(size=(N, 1)) + rng.normal(0, 0.6, (N, len(TIMES)))
+
+
+@pytest.mark.parametrize("name", TIMINGS)
+def test_subjects_who_differ_in_their_timing_are_one_population(name):
+    found = search(timed(name))
+    assert found.n_components_ == 1
+    assert name in found.best_params_["random_effects"]
+    polynomials = found.results_[["degree" in each for each in found.results_["params"]]]
+    assert polynomials[polynomials["passed_over"] == ""]["n_components"].iloc[0] > 1
+
+
+def test_two_kinds_of_curve_beat_one_whose_timing_varies():
+    Y = np.vstack([timed("midpoint")[:120], 8 - timed("midpoint", seed=1)[:80]])
+    found = search(Y)
+    assert found.n_components_ > 1
+    assert "Sigmoid()" in set(found.results_["shape"])
+
+
+def test_amounts_with_many_zeros_are_searched_in_two_parts():
+    rng = np.random.default_rng(0)
+    level = rng.normal(size=(N, 1))
+    Y = np.exp(5 + 0.7 * level + rng.normal(size=(N, 4))) * (level + rng.logistic(size=(N, 4)) > 0)
+    found = search(Y)
+    assert isinstance(found.best_estimator_.outcome, sg.TwoPart)
+    assert found.n_components_ == 1
+    assert found.predict_proba(Y).shape == (N, 1)
+
+
+def test_a_normal_outcome_under_a_floor_at_zero_stays_in_one_part():
+    rng = np.random.default_rng(0)
+    found = search(np.maximum(rng.normal(size=(N, 1)) + 0.2 * TIMES + rng.normal(size=(N, len(TIMES))), 0))
+    assert found.best_params_["family"] == sg.families.CensoredNormal(0, None)
+
+
+def test_changes_from_a_baseline_are_refused():
+    Y = np.random.default_rng(0).normal(size=(N, 5))
+    with pytest.raises(ValueError, match="'x0' is 0 for every subject"):
+        search(Y - Y[:, :1])
+
+
+def test_under_ten_subjects_make_no_classes():
+    assert search(timed("knot1")[:8] + 30 * (np.arange(8)[:, None] % 2)).n_components_ == 1
