@@ -1,7 +1,6 @@
 """The Vuong-Lo-Mendell-Rubin test of K - 1 classes against K, as Mplus computes it."""
 
 import numpy as np
-from scipy.integrate import quad
 
 from skgrowth._data.panel import Panel
 from skgrowth._estimators.training import Training
@@ -47,17 +46,19 @@ def reference_weights(smaller: FitResults, larger: FitResults, training: Trainin
 
 def weighted_chi2_sf(x: float, weights: Floats) -> float:
     """P(sum of weights times independent chi-squares on 1 df > x), by Imhof's (1961) method."""
-    # In units of x, the integrand is the imaginary part of envelope(u) exp(-i u) / u, whatever the size of x.
+    # In units of x, the integrand is the imaginary part of exp(-i u) prod(1 - i u ratios)^(-1/2) / u.
     ratios = 2 * weights / max(x, 1e-15 * np.abs(weights).max())
 
-    def envelope(u: float) -> complex:
-        return np.exp(0.5j * np.arctan(ratios * u).sum() - 0.25 * np.log1p((ratios * u) ** 2).sum())
+    # Along a ray just under the real axis it no longer oscillates for ever, and the trapezoidal rule in log u is good
+    # to 1e-11. Turning the ray past the pole at 0 costs the angle.
+    angle = min(0.6, 2 / np.sqrt(len(weights)))
+    step = angle / 4
+    u = np.exp(np.arange(np.log(1e-11 / (1 + np.abs(ratios).sum())), np.log(40 / angle), step) - 1j * angle)
+    real, imaginary = 1 + np.outer(u.imag, ratios), -np.outer(u.real, ratios)
+    log_size = u.imag - np.log(real**2 + imaginary**2).sum(axis=1) / 4
+    phase = -u.real - np.arctan2(imaginary, real).sum(axis=1) / 2
+    total = step * np.exp(log_size) @ np.sin(phase) - angle
 
-    # The envelope may fall at any scale, so the start is integrated in log u. For the rest, quad is told the period.
-    ends = np.log(1e-12 / (1 + np.abs(ratios).sum())), np.log(10)
-    total = quad(lambda v: (envelope(np.exp(v)) * np.exp(-1j * np.exp(v))).imag, *ends, limit=200, full_output=1)[0]
-    total += quad(lambda u: envelope(u).imag / u, 10, np.inf, weight="cos", wvar=1, full_output=1)[0]
-    total -= quad(lambda u: envelope(u).real / u, 10, np.inf, weight="sin", wvar=1, full_output=1)[0]
     # Far out in the tail, Chernoff's bound is smaller than the error of the quadrature.
     rate = 0.49 / np.abs(weights).max()
     log_bound = min(-rate * x - np.log1p(-2 * rate * weights).sum() / 2, 0)
