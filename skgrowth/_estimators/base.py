@@ -25,7 +25,7 @@ from skgrowth._estimators.nested_parameters import NESTED, nested_values, with_n
 from skgrowth._estimators.training import Training
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.unknowns import with_expected_covariates
-from skgrowth._optimize.curvature import Errors
+from skgrowth._optimize.errors import Errors
 from skgrowth._optimize.given_start import given_start
 from skgrowth._optimize.solution import Solution, conclude
 from skgrowth._results import tables

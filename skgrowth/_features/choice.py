@@ -13,12 +13,13 @@ from skgrowth._estimators.training import Training
 from skgrowth._features.reading import History
 from skgrowth._optimize.search import ROUND
 from skgrowth._optimize.solution import conclude
+from skgrowth.basis import NaturalSpline
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._trials import Question, Trials
 
 MOST_SUBJECTS, MOST_VISITS = 3000, 30_000  # in the sample
 MOST_VISITS_EACH = 200
-FEWEST_SUBJECTS = 10  # with visits at different times
+FEWEST_SUBJECTS = 10  # with visits at different times, and in any class
 SMALLEST_CLASS, LEAST_SHARES = 40, (0.05, 0.15)  # so many subjects, but a share between these
 PILE_FOR_TAILS, PILE_FOR_CLASSES = 0.2, 0.5  # shares of one value, beyond which these would only describe that pile
 MOST_ZEROS = 0.05
@@ -29,6 +30,7 @@ STEPS: tuple[dict[str, Any], ...] = (
     {"residual_correlation": "ou"},
     {"family": "student_t"},
     {"degree": 2, "random_effects": ["intercept", "linear", "quadratic"]},
+    {"degree": 1, "basis": NaturalSpline(4), "random_effects": ["intercept"]},  # for a peak or a plateau
 )
 
 
@@ -91,7 +93,8 @@ def _scale(sample: History, seed: int) -> tuple[float | None, _Candidate]:
         columns = {"time": sample.times, "value": on_scale(sample.values, floor)}
         table = pd.DataFrame({name: as_cells(each, sample.counts) for name, each in columns.items()})
         training = Training.read(model_settings(LGMMClassifier(1, **settings)), table, None, None)
-        limited = replace(training.settings, least_share=float(np.clip(SMALLEST_CLASS / len(table), *LEAST_SHARES)))
+        least_share = max(float(np.clip(SMALLEST_CLASS / len(table), *LEAST_SHARES)), FEWEST_SUBJECTS / len(table))
+        limited = replace(training.settings, least_share=least_share)
         return _candidate(settings, replace(training, settings=limited), seed)
 
     plain, values = lines(None), sample.values

@@ -65,9 +65,9 @@ class Marker:
         for at, name in enumerate(asked):
             level, slope = (Estimate(each.mean[:, at], each.sd[:, at]) for each in (found.levels, found.slopes))
             level, slope = self._in_units(level, slope)
-            features |= {name: level.mean, f"{name}_sd": level.sd}
+            features |= {name: level.mean, f"{name}_sd": _rounded(level.sd)}
             if name == "level":
-                features |= {"slope": slope.mean, "slope_sd": slope.sd}
+                features |= {"slope": slope.mean, "slope_sd": _rounded(slope.sd)}
         features.pop("level_at_end_sd", None)
         if self.floor is not None:
             features |= {"log_level": found.levels.mean[:, 0], "log_slope": found.slopes.mean[:, 0]}
@@ -109,6 +109,12 @@ class Marker:
                 for target, values in zip((*levels, *slopes), (*part.levels, *part.slopes), strict=True):
                     target[rows] = values
         return whole
+
+
+def _rounded(sds: Floats) -> Floats:
+    """To about four digits. Subjects with the same visits then have the very same, and no scaler blows the noise up."""
+    fractions, exponents = np.frexp(sds)
+    return np.ldexp(np.round(fractions, 4), exponents)
 
 
 def _panel(mixture: FittedMixture, times: Floats, y: Floats) -> Panel:

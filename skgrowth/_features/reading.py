@@ -72,7 +72,8 @@ class Markers:
         self.clock_of: dict[str, str] = {}
         clocks = {}
         for name, wanted in markers.items():
-            waves = select(labels, wanted, "markers", waves=True)
+            is_nested = isinstance(wanted, str) and wanted in frame and holds_lists(frame[wanted])  # and so no stem
+            waves = select(labels, wanted, "markers", waves=not is_nested)
             if isinstance(time, Mapping) and name not in time:
                 raise ValueError(f"time has no entry for the marker '{name}'.")
             clock = self._clock(waves, time[name] if isinstance(time, Mapping) else time)

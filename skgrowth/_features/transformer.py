@@ -72,7 +72,7 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
     -----
     The features are named ``<marker>_<feature>``:
 
-    - ``level``, ``slope`` and ``forecast``, free of noise and in the marker's units, each with its ``_sd``;
+    - ``level``, ``slope`` and ``forecast``, free of noise and in the marker's units, each with a rounded ``_sd``;
     - ``level_at_end``, without `at`: at the time by which 95% of the training subjects had their last visit;
     - ``log_level`` and ``log_slope``, if the model describes the logarithms;
     - ``class_0`` and so on, if there are several classes;

@@ -31,7 +31,8 @@ from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.specification import Specification
 from skgrowth._optimize.class_path import SearchSettings
-from skgrowth._optimize.curvature import Curvature, Errors
+from skgrowth._optimize.curvature import Curvature
+from skgrowth._optimize.errors import Errors
 from skgrowth._optimize.small_samples import Stratum
 from skgrowth._optimize.solution import Solution
 from skgrowth._results.cautions import Caution

@@ -1,8 +1,8 @@
 # The chance that a normal, t or skew t vector lies in a box, by the simulator of Geweke, Hajivassiliou and Keane: each
 # wave is drawn within its side, given those before, and a draw's weight is the product of their chances.
 #
-# A box is (waves, 2) around the mean, with the waves in this order: those with two finite ends, those with one, and
-# those with none. Here a lane holds a draw, and not a subject.
+# A box is (waves, 2) around the mean. The waves with two finite ends are drawn first, as they say the most. Here a lane
+# holds a draw, and not a subject.
 
 cdef double NARROWEST = 1e-4  # in SDs; over a shorter side the density is constant
 cdef double ENDLESS = 1e7     # in SDs; stands for an end at infinity
@@ -11,66 +11,106 @@ cdef double ENDLESS = 1e7     # in SDs; stands for an end at infinity
 cdef struct Draws:
     # In each draw the box is stretched, and then moved by some distance along the skew.
     vec log_weight, stretch, distance
+    # The current side, as a standard normal sees it. `sign` mirrors it into the lower tail, which keeps its digits.
+    vec low, high, sign
+    vec log_below  # the chance of lying under the draw
 
 
 @final
 cdef class Boxes(Buffers):
-    """Every array has a row for each vector. `roots` are the Cholesky factors of the scale matrices."""
+    """Every array has a row for each vector."""
 
-    cdef const double[:, :, ::1] roots
+    cdef const double[:, :, ::1] matrices
     cdef const double[:, :, ::1] uniform
-    cdef const double[:, ::1] skews
+    cdef const double[:, ::1] all_skews
     cdef const double[::1] tails, kappas
     cdef bint scaled
     cdef Py_ssize_t n_waves, n_sets  # of LANES draws
     cdef Draws* draws
     cdef vec* normal                 # (waves, sets): the independent parts of what was drawn
-    cdef double* solved
+    # Those of the current vector, in the order in which its waves are drawn:
+    cdef Py_ssize_t[::1] order
+    cdef double[:, ::1] root         # the Cholesky factor of its scale matrix
+    cdef double[:, ::1] box
+    cdef double[::1] skews, errors, leans
 
-    def __init__(self, roots, uniform, skews=None, tails=None, kappas=None):
+    def __init__(self, matrices, uniform, skews=None, tails=None, kappas=None):
         """`uniform` is (rows, 2 + waves, draws). With `tails`, 1 / nu, the vectors are as in scaled.pxi."""
-        self.roots, self.uniform, self.scaled = roots, uniform, tails is not None
-        self.n_waves, self.n_sets = roots.shape[1], uniform.shape[2] // LANES
-        if uniform.shape != (len(roots), 2 + self.n_waves, self.n_sets * LANES):
+        cdef Py_ssize_t n_waves = matrices.shape[1]
+        self.matrices, self.uniform, self.scaled = matrices, uniform, tails is not None
+        self.n_waves, self.n_sets = n_waves, uniform.shape[2] // LANES
+        if uniform.shape != (len(matrices), 2 + n_waves, self.n_sets * LANES):
             raise ValueError("The uniform numbers do not suit this instruction set or these vectors.")
-        self.skews = skews if self.scaled else np.zeros(roots.shape[:2])
+        self.all_skews = skews if self.scaled else np.zeros(matrices.shape[:2])
         if self.scaled:
             self.tails, self.kappas = tails, kappas
-        self.draws = <Draws*> self.scratch(3 * self.n_sets)
-        self.normal = self.scratch(self.n_waves * self.n_sets)
-        self.solved = self.doubles(np.empty(2 * self.n_waves))
+        self.draws = <Draws*> self.scratch(sizeof(Draws) // sizeof(vec) * self.n_sets)
+        self.normal = self.scratch(n_waves * self.n_sets)
+        self.order = np.empty(n_waves, np.intp)
+        self.root, self.box = np.empty((n_waves, n_waves)), np.empty((n_waves, 2))
+        self.skews, self.errors, self.leans = np.empty((3, n_waves))
 
-    def log_chances(self, const double[:, :, ::1] boxes):
-        """Of (rows, waves, 2) boxes."""
-        cdef double[::1] found = np.empty(len(self.roots))
-        cdef Py_ssize_t row, wave, at
-        if (boxes.shape[0], boxes.shape[1], boxes.shape[2]) != (len(self.roots), self.n_waves, 2):
+    def log_chances(self, const double[:, :, :, :] boxes):
+        """Of (kinds, rows, waves, 2) boxes. A row's share their draws, and the order that suits the last."""
+        cdef double[:, ::1] found = np.empty((len(boxes), len(self.matrices)))
+        cdef Py_ssize_t kind, row, wave
+        if (boxes.shape[1], boxes.shape[2], boxes.shape[3]) != (len(self.matrices), self.n_waves, 2):
             raise ValueError("Every vector needs a box.")
         with nogil:
-            for row in range(found.shape[0]):
-                for at in range(self.n_sets):
-                    self.draws[at] = Draws(splat(0.0), splat(1.0), splat(0.0))
-                if self.scaled:
-                    self.draw_scales(row, &boxes[row, 0, 0])
-                for wave in range(self.n_waves):
-                    self.draw_wave(row, wave, boxes[row, wave, 0], boxes[row, wave, 1])
-                found[row] = self.log_mean_weight()
+            for row in range(found.shape[1]):
+                self.choose_order(boxes[boxes.shape[0] - 1, row])
+                self.factorise(row)
+                for kind in range(found.shape[0]):
+                    for wave in range(self.n_waves):
+                        self.box[wave, 0] = boxes[kind, row, self.order[wave], 0]
+                        self.box[wave, 1] = boxes[kind, row, self.order[wave], 1]
+                    found[kind, row] = self.log_chance(row)
         return found.base
 
-    cdef void draw_scales(self, Py_ssize_t row, const double* box) noexcept nogil:
+    cdef void choose_order(self, const double[:, :] box) noexcept nogil:
+        cdef Py_ssize_t n_ends, wave, count = 0
+        for n_ends in range(2, -1, -1):
+            for wave in range(self.n_waves):
+                if (isfinite(box[wave, 0]) != 0) + (isfinite(box[wave, 1]) != 0) == n_ends:
+                    self.order[count] = wave
+                    count += 1
+
+    cdef void factorise(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t i, j, k
+        cdef double rest
+        for i in range(self.n_waves):
+            self.skews[i] = self.all_skews[row, self.order[i]]
+            for j in range(i + 1):
+                rest = self.matrices[row, self.order[i], self.order[j]]
+                for k in range(j):
+                    rest -= self.root[i, k] * self.root[j, k]
+                self.root[i, j] = sqrt(rest) if i == j else rest / self.root[j, j]
+
+    cdef double log_chance(self, Py_ssize_t row) noexcept nogil:
+        cdef Py_ssize_t at, wave
+        cdef vec zero = splat(0.0)
+        for at in range(self.n_sets):
+            self.draws[at].log_weight, self.draws[at].stretch, self.draws[at].distance = zero, splat(1.0), zero
+        if self.scaled:
+            self.draw_scales(row)
+        for wave in range(self.n_waves):
+            self.draw_wave(row, wave)
+        return self.log_mean_weight()
+
+    cdef void draw_scales(self, Py_ssize_t row) noexcept nogil:
         """Draw w and z to suit the middles of the closed sides, whose D, b and c are those of scaled.pxi."""
-        cdef double* errors = self.solved
-        cdef double* leans = self.solved + self.n_waves
+        cdef double* errors = &self.errors[0]
+        cdef double* leans = &self.leans[0]
         cdef double nu = 1 / self.tails[row], kappa = self.kappas[row], D = 0, b = 0, c = 0
         cdef Py_ssize_t n = 0, before, at
-        while n < self.n_waves and isfinite(box[2 * n + 1] - box[2 * n]):
-            errors[n] = (box[2 * n] + box[2 * n + 1]) / 2 + kappa * self.skews[row, n]
-            leans[n] = self.skews[row, n]
+        while n < self.n_waves and isfinite(self.box[n, 1] - self.box[n, 0]):
+            errors[n] = (self.box[n, 0] + self.box[n, 1]) / 2 + kappa * self.skews[n]
+            leans[n] = self.skews[n]
             for before in range(n):
-                errors[n] -= self.roots[row, n, before] * errors[before]
-                leans[n] -= self.roots[row, n, before] * leans[before]
-            errors[n] /= self.roots[row, n, n]
-            leans[n] /= self.roots[row, n, n]
+                errors[n] -= self.root[n, before] * errors[before]
+                leans[n] -= self.root[n, before] * leans[before]
+            errors[n] /= self.root[n, n]
+            leans[n] /= self.root[n, n]
             D, b, c = D + errors[n] * errors[n], b + errors[n] * leans[n], c + leans[n] * leans[n]
             n += 1
 
@@ -93,34 +133,38 @@ cdef class Boxes(Buffers):
             u = unaligned(&self.uniform[row, 1, at * LANES])
             standard = -normal_quantile(inside + log_positive(u))
             z = (cut + standard) * (1 / precision)
-            log_weight = log_weight + inside + (standard * standard - z * z) * 0.5
-            self.draws[at] = Draws(log_weight, root_w, z - root_w * kappa)
+            self.draws[at].log_weight = log_weight + inside + (standard * standard - z * z) * 0.5
+            self.draws[at].stretch, self.draws[at].distance = root_w, z - root_w * kappa
 
-    cdef void draw_wave(self, Py_ssize_t row, Py_ssize_t wave, double low, double high) noexcept nogil:
-        cdef const double* root = &self.roots[row, wave, 0]
-        cdef double per_sd = 1 / root[wave]
-        cdef Py_ssize_t at, before
-        cdef Draws* draws
-        cdef vec* drawn
-        cdef vec expected, log_chance, u
+    cdef void draw_wave(self, Py_ssize_t row, Py_ssize_t wave) noexcept nogil:
+        """Each step waits for the one before, so it is taken for all the sets, whose waits then overlap."""
+        cdef const double* root = &self.root[wave, 0]
+        cdef double per_sd = 1 / root[wave], low = self.box[wave, 0], high = self.box[wave, 1]
+        cdef Py_ssize_t at, before, n_sets = self.n_sets
+        cdef Draws* draws = self.draws
+        cdef vec* drawn = self.normal + wave * n_sets
+        cdef vec expected, log_chance
         if not (isfinite(low) or isfinite(high)):
             return
         low = low * per_sd if isfinite(low) else min(high * per_sd, 0.0) - ENDLESS
         high = high * per_sd if isfinite(high) else max(low, 0.0) + ENDLESS
-        for at in range(self.n_sets):
-            draws, drawn = self.draws + at, self.normal + wave * self.n_sets + at
-            expected = draws.distance * self.skews[row, wave]
+        for at in range(n_sets):
+            expected = draws[at].distance * self.skews[wave]
             for before in range(wave):
-                expected = expected + self.normal[before * self.n_sets + at] * root[before]
-            expected = expected * per_sd
-            if high - low < NARROWEST:
-                drawn[0] = draws.stretch * ((low + high) / 2) - expected
-                log_chance = log_positive(draws.stretch * ((high - low) * 0.3989422804014327))
-                log_chance = log_chance - drawn[0] * drawn[0] * 0.5
-            else:
-                u = unaligned(&self.uniform[row, 2 + wave, at * LANES])
-                log_chance = draw_between(draws.stretch * low - expected, draws.stretch * high - expected, u, drawn)
-            draws.log_weight = draws.log_weight + log_chance
+                expected = expected + self.normal[before * n_sets + at] * root[before]
+            draws[at].low = draws[at].stretch * low - expected * per_sd
+            draws[at].high = draws[at].stretch * high - expected * per_sd
+        if high - low < NARROWEST:
+            for at in range(n_sets):
+                drawn[at] = (draws[at].low + draws[at].high) * 0.5
+                log_chance = log_positive(draws[at].stretch * ((high - low) * 0.3989422804014327))
+                draws[at].log_weight = draws[at].log_weight + log_chance - drawn[at] * drawn[at] * 0.5
+            return
+        for at in range(n_sets):
+            weigh_side(draws + at, unaligned(&self.uniform[row, 2 + wave, at * LANES]))
+        for at in range(n_sets if wave < self.n_waves - 1 else 0):
+            drawn[at] = normal_quantile(draws[at].log_below)
+            drawn[at] = draws[at].sign * smaller(larger(drawn[at], draws[at].low), draws[at].high)
 
     cdef double log_mean_weight(self) noexcept nogil:
         cdef vec top = self.draws[0].log_weight, total = splat(0.0)
@@ -139,16 +183,17 @@ cdef inline vec unaligned(const double* first) noexcept nogil:
     return values
 
 
-cdef inline vec draw_between(vec low, vec high, vec chances, vec* drawn) noexcept nogil:
-    """Draw a standard normal between two ends, and return the logarithm of their chance."""
-    cdef vec one = splat(1.0), sign = where_less(-high, low, -one, one)  # the lower tail keeps its digits
-    low, high = smaller(low, -high), smaller(high, -low)
-    cdef NormalCdf below = normal_cdf(low), up_to = normal_cdf(high)
+cdef inline void weigh_side(Draws* draws, vec uniform) noexcept nogil:
+    """Take the side's chance into the weight, and settle where in it the draw falls."""
+    cdef vec one = splat(1.0), low = draws.low, high = draws.high
+    draws.sign = where_less(-high, low, -one, one)
+    draws.low, draws.high = smaller(low, -high), smaller(high, -low)
+    cdef NormalCdf below = normal_cdf(draws.low), up_to = normal_cdf(draws.high)
     cdef vec ratio = exp_negative(below.value - up_to.value) * below.factor / up_to.factor
     cdef vec within = larger(one - ratio, splat(1e-16))
-    cdef vec share = ratio + within * (sign * (chances - 0.5) + 0.5)
-    drawn[0] = sign * smaller(larger(normal_quantile(up_to.value + log_positive(up_to.factor * share)), low), high)
-    return up_to.value + log_positive(up_to.factor * within)
+    cdef vec share = ratio + within * (draws.sign * (uniform - 0.5) + 0.5)
+    draws.log_below = up_to.value + log_positive(up_to.factor * share)
+    draws.log_weight = draws.log_weight + up_to.value + log_positive(up_to.factor * within)
 
 
 cdef inline vec log_normal_cdf(vec x) noexcept nogil:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skgrowth._utils.typing import Floats
+from skgrowth._utils.typing import Booleans, Floats
 
 LARGEST_LOG = 300.0  # of a hazard, which keeps sums of them finite
+LEAST_EXPOSURE = 1e-12  # relative to the reference time
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,25 @@ class Hazard:
     slots: slice  # in a cell
     cuts: Floats | None
     reference: float  # a Weibull's log hazard is the log cumulative hazard at this time
+    onset: float = 0.0  # one that is constant between cuts counts from here on
 
     @property
     def prefix(self) -> str:
         """Of its parameters' names."""
         return f"{self.cause}." if self.cause else ""
+
+    @property
+    def starts(self) -> Floats:
+        """Of the intervals between cuts."""
+        return np.r_[self.onset, self.cuts]
+
+    def exposures(self, times: Floats) -> tuple[Floats, Booleans]:
+        """(times, intervals): how long was lived in each, and which was the last.
+
+        The last is never 0, so that an event in new data that comes before the onset has the first interval's hazard.
+        """
+        is_last = np.eye(len(self.starts), dtype=bool)[np.searchsorted(self.starts[1:], times)]
+        return np.maximum(time_in_intervals(self.starts, times), LEAST_EXPOSURE * self.reference * is_last), is_last
 
     def split(self, cells: Floats, covariates: Floats) -> tuple[Floats, Floats]:
         """Each subject's log hazard, with a last axis of one; and the baseline's other parameters."""
@@ -38,7 +53,7 @@ class Hazard:
         level, baseline = self.split(cells, covariates)
         if self.cuts is None:
             return np.exp(level) * (times / self.reference) ** baseline
-        return np.einsum("...i,...ti->...t", _rates(level, baseline), time_in_intervals(self.cuts, times))
+        return np.einsum("...i,...ti->...t", _rates(level, baseline), time_in_intervals(self.starts, times))
 
     def time_at(self, cells: Floats, covariates: Floats, cumulative: Floats) -> Floats:
         """The inverse of `cumulative`, at (subjects, 1) values."""
@@ -46,15 +61,15 @@ class Hazard:
         with np.errstate(divide="ignore", over="ignore"):
             if self.cuts is None:
                 return self.reference * np.exp(np.clip((np.log(cumulative) - level) / baseline, -40, 40))
-            starts = np.r_[0, self.cuts]
+            starts = self.starts
             lived = (cumulative - self.cumulative(cells, covariates, starts[None])) / _rates(level, baseline)
         widths = np.r_[np.diff(starts), self.reference * np.exp(40)]
-        return np.clip(lived, 0, widths).sum(axis=-1, keepdims=True)
+        return self.onset + np.clip(lived, 0, widths).sum(axis=-1, keepdims=True)
 
 
 def all_cuts(hazards: Sequence[Hazard]) -> Floats | None:
-    """Of all the causes; None for Weibull hazards."""
-    cuts = [hazard.cuts for hazard in hazards if hazard.cuts is not None]
+    """The times at which any cause's hazard jumps; None for Weibull hazards."""
+    cuts = [hazard.starts[hazard.starts > 0] for hazard in hazards if hazard.cuts is not None]
     return np.unique(np.concatenate(cuts)) if cuts else None
 
 
@@ -64,9 +79,8 @@ def _rates(level: Floats, ratios: Floats) -> Floats:
     return np.exp(np.clip(level + ratios, -LARGEST_LOG, LARGEST_LOG))
 
 
-def time_in_intervals(cuts: Floats, times: Floats) -> Floats:
+def time_in_intervals(starts: Floats, times: Floats) -> Floats:
     """(..., intervals): the time lived in each."""
-    starts = np.r_[0, cuts]
     return np.clip(times[..., None] - starts, 0, np.r_[np.diff(starts), np.inf])
 
 

@@ -76,10 +76,11 @@ class Scale:
         """From a subject's number of observations, and D, b and c. Given the data, v is a t that is cut off at 0."""
         df, kappa = 1 / self.tail(cells), half_t_mean(self.tail(cells))
         m, lean = df + counts, b + kappa * c
-        rest = df + distance + kappa * (b + lean) - lean**2 / (1 + c)
+        rest = np.maximum(df + distance + kappa * (b + lean) - lean**2 / (1 + c), df)  # but for rounding, it is no less
         centre, scale = lean / (1 + c), np.sqrt(rest / ((1 + c) * m))
         cut = np.minimum(-centre / scale, 30)  # no further than its chance can be computed
         first = (m + cut**2) / (m - 1) * t.pdf(cut, m) / stdtr(m, -cut)
         second = (m + cut * (m - 1) * first) / (m - 2)
         widening = rest * (1 + second / m) / (m - 1)
-        return GivenData(widening, scale * (first - cut) - kappa, scale * np.sqrt(second - first**2), 1 / m)
+        lean_sd = scale * np.sqrt(np.maximum(second - first**2, 0))
+        return GivenData(widening, scale * (first - cut) - kappa, lean_sd, 1 / m)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skgrowth._model.components.clusters import Clusters
+from skgrowth._model.components.event import Event
 from skgrowth._model.components.random_effects import FACTOR_VARIANCES, RandomEffects
 from skgrowth._model.components.subject_scale import FEWEST_DF
 from skgrowth._model.model import Model
@@ -132,7 +133,14 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
             "size means nothing. The other estimates are not affected.",
             IdentificationWarning,
         )
-    if model.scale and (model.scale.tail(model.layout.cells(solution.mixture.internal)) > 0.999 / FEWEST_DF).any():
+    cells = model.layout.cells(solution.mixture.internal)
+    if any(event.has_no_entrants(cells) for event in model.find(Event)):
+        yield Caution(
+            "Weibull shape at zero",
+            "A Weibull shape tends to 0, so that nobody would live to enter. The survival curves and the shares at "
+            "time 0 then mean nothing. Put time 0 near the first entry, or use baseline_hazard='piecewise'.",
+        )
+    if model.scale and (model.scale.tail(cells) > 0.999 / FEWEST_DF).any():
         yield Caution(
             "heaviest tails",
             f"df is at its least, {FEWEST_DF}, so the data's tails may be heavier than the family allows. The curves "

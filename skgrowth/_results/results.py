@@ -20,7 +20,8 @@ from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.resizing import by_wave, resized
 from skgrowth._optimize.class_path import SearchSettings
-from skgrowth._optimize.curvature import Curvature, Errors
+from skgrowth._optimize.curvature import Curvature
+from skgrowth._optimize.errors import Errors
 from skgrowth._optimize.solution import Solution
 from skgrowth._results import tables
 from skgrowth._results.cautions import Caution

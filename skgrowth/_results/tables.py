@@ -12,7 +12,7 @@ from scipy.stats import chi2
 from skgrowth._model.parameters.parameter import Boundary, Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.specification import PSI_KINDS
-from skgrowth._optimize.curvature import Errors, Support, positive
+from skgrowth._optimize.errors import Errors, Support, positive
 from skgrowth._optimize.runs import DEGENERATE, FAILED
 from skgrowth._optimize.solution import Solution
 from skgrowth._results.naming import Naming

@@ -4,7 +4,7 @@ A function that analyses a fit takes a fitted estimator, a fitted ClassEnumerato
 One that fits other models, such as `invariance_tests` or `power`, needs the estimator.
 """
 
-from skgrowth._optimize.curvature import Errors
+from skgrowth._optimize.errors import Errors
 from skgrowth.inference._bayes.checks import posterior_predictive_check
 from skgrowth.inference._bayes.sampling import sample_posterior
 from skgrowth.inference._bayes.summaries import posterior_classes, posterior_curves, posterior_forecast

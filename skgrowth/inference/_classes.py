@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.curvature import PROBABILITY, Errors, Function
+from skgrowth._optimize.errors import PROBABILITY, Errors, Function
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._variables import indicators, measurements

@@ -14,7 +14,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.likelihood.quadrature import FINEST
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.profiles import Profile
-from skgrowth._optimize.curvature import PROBABILITY, Errors
+from skgrowth._optimize.errors import PROBABILITY, Errors
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.options import FRACTION
 from skgrowth._utils.typing import Floats, Table

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._optimize.curvature import UNBOUNDED, Columns, Support, wald_columns, wald_statistic
+from skgrowth._optimize.errors import UNBOUNDED, Columns, Support, wald_columns, wald_statistic
 from skgrowth._optimize.small_samples import corrected
 from skgrowth._results.naming import class_title
 from skgrowth._utils.typing import Booleans, Floats, Integers

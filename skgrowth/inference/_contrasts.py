@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from skgrowth._model.parameters.parameterization import Parameterization
-from skgrowth._optimize.curvature import Errors, Function
+from skgrowth._optimize.errors import Errors, Function
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import quoted

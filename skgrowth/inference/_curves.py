@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from skgrowth._data.frames import as_frame
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.curvature import PROBABILITY, Errors
+from skgrowth._optimize.errors import PROBABILITY, Errors
 from skgrowth._results.results import FitResults, Fitted, results_of, time_grid
 from skgrowth._results.unknown_covariates import Completed, completed
 from skgrowth._utils.typing import Floats, Integers, Table

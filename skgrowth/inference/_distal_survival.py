@@ -16,7 +16,7 @@ from skgrowth._data.frames import as_frame, without_codes
 from skgrowth._data.panel import Panel
 from skgrowth._model.components.event import Event, hazard_cuts
 from skgrowth._model.hazards import time_in_intervals
-from skgrowth._optimize.curvature import PROBABILITY
+from skgrowth._optimize.errors import PROBABILITY
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats, Table
@@ -107,14 +107,12 @@ def distal_survival(
     time, status, entry = follow_up[sample.rows].T
     if not status.any():
         raise ValueError(f"No subject had the event{f' after {at:g}' if at else ''}: '{labels[1]}' is never 1.")
-    cuts = hazard_cuts(baseline_hazard, time[status > 0], sample.weights[status > 0])
-    if cuts is not None:  # the data say nothing of the hazard before anyone had entered
-        origin = max(origin, float(entry.min()))
+    onset = max(origin, float(entry.min()))
+    cuts = hazard_cuts(baseline_hazard, time[status > 0], sample.weights[status > 0], onset)
+    origin = origin if cuts is None else onset  # as for a joint model's hazard
     grid = np.unique(np.quantile(time[status > 0], [0.1, 0.3, 0.5, 0.7, 0.9])) if times is None else time_grid(times)
     if grid.min() <= origin:
         raise ValueError(f"times must lie after {origin:g}, but holds {grid.min():g}.")
-    if cuts is not None and cuts.min(initial=np.inf) <= origin:
-        raise ValueError(f"The cuts of baseline_hazard must lie after {origin:g}.")
     cuts = None if cuts is None else cuts - origin
     spans = time - origin, status.copy(), np.maximum(entry - origin, 0)
 
@@ -160,7 +158,7 @@ class _Piecewise:
     """Its parameters are the later intervals' log ratios to the first."""
 
     def __init__(self, cuts: Floats, times: Floats, unit: float) -> None:
-        self.size, self.spent = len(cuts), np.ascontiguousarray(time_in_intervals(cuts, times).T / unit)
+        self.size, self.spent = len(cuts), np.ascontiguousarray(time_in_intervals(np.r_[0, cuts], times).T / unit)
         self.intervals = np.eye(len(cuts) + 1)[1:].take(np.searchsorted(cuts, times), axis=1)
 
     def cumulative(self, at: Floats) -> tuple[Floats, Floats]:

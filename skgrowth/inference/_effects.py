@@ -17,7 +17,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_waves
 from skgrowth._model.unknowns import at_nodes, prior_copies
-from skgrowth._optimize.curvature import Errors
+from skgrowth._optimize.errors import Errors
 from skgrowth._results.naming import class_number, wave_names
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Table

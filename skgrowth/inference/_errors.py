@@ -11,7 +11,8 @@ from sklearn.utils import check_scalar
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.class_path import SearchSettings
-from skgrowth._optimize.curvature import CLUSTERED, Curvature, Errors, cluster_outer, cluster_scores, sandwich
+from skgrowth._optimize.curvature import CLUSTERED, Curvature, cluster_outer, cluster_sandwich, cluster_scores, sandwich
+from skgrowth._optimize.errors import Errors
 from skgrowth._optimize.refit import refit
 from skgrowth._results.clusters import cluster_codes, resampled, times_drawn
 from skgrowth._results.criteria import require_weight_type
@@ -67,8 +68,7 @@ def cluster_errors(model: Fitted, X: Table, groups: Any = None, *, strata: Any =
     if strata is None:
         panel, clusters = _clustered(fit, X, groups)
         assert clusters is not None
-        outer, df = cluster_outer(cluster_scores(fit.mixture, panel, clusters, observed))
-        return sandwich(observed, outer, CLUSTERED, df)
+        return cluster_sandwich(fit.mixture, panel, clusters, observed)[0]
     panel = fit.subjects(X, training=True)[1]
     rows = panel.informative()
     units, stratum_of = _survey_units(fit, panel, X, groups, strata)

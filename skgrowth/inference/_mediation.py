@@ -12,7 +12,7 @@ from skgrowth._model.components.covariates import GROWTH_EFFECTS
 from skgrowth._model.components.regressions import REGRESSIONS
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.profiles import Profile
-from skgrowth._optimize.curvature import Errors
+from skgrowth._optimize.errors import Errors
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._utils.typing import Floats
 from skgrowth.inference._moderation import steps

@@ -13,7 +13,7 @@ from skgrowth._data.values import Covariate
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.profiles import Profile
-from skgrowth._optimize.curvature import Errors, Function
+from skgrowth._optimize.errors import Errors, Function
 from skgrowth._results.results import FitResults, Fitted, results_of, time_grid
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import quoted

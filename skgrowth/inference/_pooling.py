@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 from skgrowth._data.frames import as_frame
 from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
 from skgrowth._optimize.alignment import matched
-from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED, Columns, Support, wald_columns
+from skgrowth._optimize.errors import PROBABILITY, UNBOUNDED, Columns, Support, wald_columns
 from skgrowth._results.criteria import CRITERIA
 from skgrowth._results.renumbering import renumbered
 from skgrowth._results.results import FitResults, results_of

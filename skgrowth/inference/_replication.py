@@ -13,7 +13,8 @@ from sklearn.utils import Bunch, check_scalar
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.curvature import curvature, wald_statistic
+from skgrowth._optimize.curvature import curvature
+from skgrowth._optimize.errors import wald_statistic
 from skgrowth._optimize.refit import refit
 from skgrowth._results.clusters import cluster_codes
 from skgrowth._results.criteria import relative_entropy

@@ -17,7 +17,7 @@ from skgrowth._model.likelihood.quadrature import USUAL
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.profiles import coded_profile
 from skgrowth._model.prognosis import Prognosis
-from skgrowth._optimize.curvature import PROBABILITY, Errors
+from skgrowth._optimize.errors import PROBABILITY, Errors
 from skgrowth._results.results import Fitted, results_of, time_grid
 from skgrowth._utils.typing import Floats, Table
 from skgrowth.inference._effects import as_ratios
@@ -64,7 +64,7 @@ def survival_curves(
     -------
     DataFrame
         Indexed by ``class`` and ``time``: ``estimate``, ``std_error``, ``lower``, ``upper``, and ``extrapolated``,
-        which is True after the end of follow-up.
+        which is True before the first entry and after the end of follow-up.
 
     See Also
     --------
@@ -108,7 +108,7 @@ def survival_curves(
         "std_error": free * table["std_error"].to_numpy(),
         "lower": lower,
         "upper": upper,
-        "extrapolated": np.tile(grid > event.last_time, fit.n_classes),
+        "extrapolated": np.tile((grid < event.first_entry) | (grid > event.last_time), fit.n_classes),
     }
     index = pd.MultiIndex.from_product([range(fit.n_classes), grid], names=["class", "time"])
     return pd.DataFrame(columns, index.set_levels(fit.classes(), level="class"))

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from skgrowth._model.unknowns import with_expected_covariates
-from skgrowth._optimize.curvature import PROBABILITY, UNBOUNDED
+from skgrowth._optimize.errors import PROBABILITY, UNBOUNDED
 from skgrowth._results.naming import mention
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.options import one_of, optional

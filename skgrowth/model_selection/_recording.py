@@ -210,26 +210,23 @@ def _log_ratios(
     boxes, log_widths = _boxes(model, panel, tables)
 
     def of_each_pair(values: Floats) -> Floats:
-        return np.broadcast_to(values, (len(cells), len(panel), *values.shape[2:]))[classes, subjects]
+        for_all = np.broadcast_to(values, (len(cells), len(panel), *values.shape[2:]))
+        return np.ascontiguousarray(for_all[classes, subjects])
 
     used = np.flatnonzero(np.isfinite(boxes[0]).any(axis=(0, 2)))
     differs = (boxes[0] != boxes[1]).any(axis=(1, 2))[subjects]  # elsewhere the two chances are the same
     all_ratios, subjects, classes = log_widths[subjects], subjects[differs], classes[differs]
     boxes, ratios = boxes[:, subjects] - of_each_pair(parts.mean())[..., None], np.zeros(len(subjects))
-    pairs = np.arange(len(subjects))[:, None]
     for waves in np.array_split(used, -(-len(used) // MOST_WAVES)) if len(subjects) else ():
-        order = np.isinf(boxes[1][:, waves]).sum(axis=2).argsort(axis=1, kind="stable")
-        covariances = of_each_pair(parts.covariance(waves))[pairs[..., None], order[:, :, None], order[:, None]]
         shape: tuple[Floats, ...] = ()
         if model.scale:
             skews = model.scale.skews(cells) if model.scale.skewed else np.zeros(parts.psi.shape[:-1])
-            deltas = of_each_pair((parts.loadings @ skews[..., None])[..., 0])[pairs, waves[order]]
-            tails = model.scale.tail(cells)
-            shape = deltas, of_each_pair(tails), of_each_pair(half_t_mean(tails))
+            deltas, tails = (parts.loadings @ skews[..., None])[..., waves, 0], model.scale.tail(cells)
+            shape = tuple(map(of_each_pair, (deltas, tails, half_t_mean(tails))))
         uniform = uniform_draws(len(panel), len(waves))[subjects]
-        vectors = estep().Boxes(np.linalg.cholesky(covariances), uniform, *shape)
-        own, recorded = np.ascontiguousarray(boxes[:, pairs, waves[order]])
-        ratios += vectors.log_chances(recorded) - vectors.log_chances(own)
+        vectors = estep().Boxes(of_each_pair(parts.covariance(waves)), uniform, *shape)
+        own, recorded = vectors.log_chances(boxes.take(waves, axis=2))
+        ratios += recorded - own
     all_ratios[differs] += ratios
     return all_ratios
 

@@ -169,7 +169,7 @@ class SpecificationSearch(Selector):
         automatic = isinstance(self.candidates, str)
         heavy_tails = automatic and getattr(self.estimator, "family", None) == DEFAULTS["family"]
         read = partial(
-            self._read_training, X=X, sample_weight=sample_weight, most_classes=counts[-1], heavy_tails=heavy_tails
+            self._read_training, X=X, sample_weight=sample_weight, most_classes=counts[0], heavy_tails=heavy_tails
         )
         source: Candidates = (
             Automatic(self.estimator, read) if automatic else Listed(self.estimator, self.candidates, read)
@@ -180,14 +180,13 @@ class SpecificationSearch(Selector):
         checkpoints, seed = self._checkpoints(training, counts, source.identity, bool(self.distinct))
         question = Question(source.recording, seed, bool(self.distinct))
         with self._progress_bar("Searching", None) as bar, one_job():
-            board = source.search(counts, partial(_carry_out, checkpoints, (question, counts), bar.update))
-            key, trial = board.choice()
-            training, estimator = source.read(key), source.estimator(key)
-            solution = _fit_fully(training, trial, question)
-        estimator.set_params(n_components=trial.n_classes)
+            possible = [k for k in counts if k * training.settings.least_share <= 1 and k <= training.n_subjects]
+            possible = possible or counts[:1]
+            board = source.search(possible, partial(_carry_out, checkpoints, (question, possible), bar.update))
+            chosen, training, solution = _settle(board, source, question)
+        key, trial = chosen
+        estimator = source.estimator(key).set_params(n_components=trial.n_classes)
         estimator._adopt(training, solution, None if y is None else estimator._read_target(y, X, training.frame))
-        trial = scored(solution.mixture, training, source.recording, solution.n_parameters, trial.passed_over)
-        board.entries[key, trial.n_classes] = chosen = Entry(key, trial)
 
         self.best_estimator_, self.best_params_, self.n_components_ = estimator, source.params(key), trial.n_classes
         entries = [chosen, *(entry for entry in board.ranked() if entry is not chosen and not source.repeats(entry))]
@@ -276,6 +275,24 @@ def _carry_out(
     for trials in checkpoints.run(operator.call, named, n_jobs, [first.merged], threads=threads):
         advance(len(trials))
         yield trials
+
+
+def _settle(board: Board, source: Candidates, question: Question) -> tuple[Entry, Training, Solution]:
+    """Fit the choice fully, and choose again until one stands.
+
+    A higher maximum of a density can make the recorded values less probable, if it sits on their ties.
+    """
+    finished: dict[tuple[Any, int], tuple[Training, Solution]] = {}
+    while True:
+        key, trial = chosen = board.choice()
+        if (key, trial.n_classes) in finished:
+            return chosen, *finished[key, trial.n_classes]
+        training = source.read(key)
+        solution = _fit_fully(training, trial, question)
+        finished[key, trial.n_classes] = training, solution
+        reason = trial.passed_over or ("" if solution.proper else f"degenerate ({solution.status})")
+        trial = scored(solution.mixture, training, source.recording, solution.n_parameters, reason)
+        board.entries[key, trial.n_classes] = Entry(key, trial)
 
 
 def _fit_fully(training: Training, trial: Trial, question: Question) -> Solution:

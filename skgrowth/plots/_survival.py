@@ -103,7 +103,8 @@ class SurvivalDisplay(Display):
         """
         fit = results_of(estimator, X)
         event = event_of(fit)
-        times = np.union1d(np.linspace(0, event.last_time, 101), () if event.cuts is None else event.cuts)
+        times = np.linspace(event.first_entry, event.last_time, 101)
+        times = times if event.cuts is None else np.union1d(times, event.cuts)
         return cls(
             curves=event_curves(fit, times, profile=profile, errors=errors, alpha=alpha),
             shares=fit.solution.sample_shares,
@@ -162,12 +163,12 @@ def _observed_curves(fit: FitResults, X: Table) -> pd.DataFrame:
     event, panel = event_of(fit), fit.subjects(X)[1]
     panel = panel.take(panel.informative() & ~np.isnan(event.follow_up(panel.endpoints).time))
     follow_up = event.follow_up(panel.endpoints)
-    latest_first = follow_up.time.argsort()[::-1]
+    start, latest_first = follow_up.entry.min(), follow_up.time.argsort()[::-1]
     tables = []
     for k, weights in enumerate(fit.mixture.evaluate(panel)[1].T * panel.weights):
         steps, by_cause = aalen_johansen(follow_up, weights)
-        end = np.r_[follow_up.time[latest_first], 0][np.searchsorted(weights[latest_first].cumsum(), 0.5)]
-        grid = np.linspace(0, end, 2000) if len(steps) > 2000 else np.r_[0, steps[steps < end], end]
+        end = np.r_[follow_up.time[latest_first], start][np.searchsorted(weights[latest_first].cumsum(), 0.5)]
+        grid = np.linspace(start, end, 2000) if len(steps) > 2000 else np.r_[start, steps[steps < end], end]
         on_grid = np.pad(by_cause, ((0, 0), (1, 0)))[:, np.searchsorted(steps, grid, side="right")]
         if len(on_grid) == 1:
             tables.append(pd.DataFrame({"class": k, "time": grid, "survival": 1 - on_grid[0]}))

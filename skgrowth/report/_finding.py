@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.curvature import PROBABILITY
+from skgrowth._optimize.errors import PROBABILITY
 from skgrowth._results.results import FitResults
 from skgrowth._results.tables import p_text
 from skgrowth._utils.typing import Floats, Table

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import skgrowth as sg
 from skgrowth import inference
+from skgrowth._features.marker import _rounded
 from skgrowth.exceptions import DataWarning
 
 
@@ -72,7 +73,7 @@ def test_a_serial_process_reaches_the_level():
     weights = np.linalg.solve(covariance[:15, :15] + value["var(residual)"] * np.eye(15), covariance[:15, 15])
     means, first = design @ value[["intercept", "linear"]], transformer.transform(X).iloc[0]
     assert first["lab_level"] == pytest.approx(means[15] + weights @ (values[0] - means[:15]))
-    assert first["lab_level_sd"] ** 2 == pytest.approx(covariance[15, 15] - weights @ covariance[:15, 15])
+    assert first["lab_level_sd"] == _rounded(np.sqrt(covariance[15, 15] - weights @ covariance[:15, 15]))
     one = pd.DataFrame({"time": [t[:15]], "value": [values[0]]})
     assert first["lab_forecast"] == pytest.approx(inference.forecast(model, one, [0.5])["estimate"].item())
 
@@ -201,3 +202,18 @@ def test_saving(long, tmp_path):
 def test_refusals(long, options, table, message):
     with pytest.raises(ValueError, match=message):
         features(**options).fit(table(long))
+
+
+def test_a_peak_is_not_carried_on_as_a_parabola():
+    rng, times = np.random.default_rng(0), np.array([0, 0.25, 0.5, 1, 2, 3.5, 5, 7])
+    values = (
+        10 * (np.exp(-0.1 * times) - np.exp(-2 * times)) + rng.normal(0, 0.5, (40, 1)) + rng.normal(0, 0.4, (40, 8))
+    )
+    found = features(at=5, horizon=2).fit_transform(pd.DataFrame({"year": [times] * 40, "lab": list(values)}))
+    assert np.abs(found["lab_forecast"] - values[:, -1]).mean() < 1
+    assert found["lab_slope_sd"].nunique() == found["lab_level_sd"].nunique() == 1
+
+
+def test_a_marker_may_be_the_stem_of_other_columns():
+    X = nested(long_table())
+    assert features(at=2).fit_transform(X.assign(lab2=X["lab"], lab3=X["lab"])).equals(features(at=2).fit_transform(X))

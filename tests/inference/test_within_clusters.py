@@ -290,3 +290,17 @@ def test_the_plot_and_the_report(tmp_path, monkeypatch):
     assert len(drawn[0].effects) == 20
     assert not any("site" in each.get_text() for each in drawn[0].ax_[0].get_yticklabels())
     assert page.table("variances")["p"].str.len().all()
+
+
+def test_intervals_cover_when_one_cluster_holds_most_subjects():
+    site, covered = np.repeat(np.arange(20), [200, *[3] * 19]), []
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        Y = rng.normal(0, 0.7, 20)[site, None] + rng.normal(size=(len(site), 1)) + rng.normal(size=(len(site), 4))
+        X = pd.DataFrame(Y).add_prefix("y_").assign(site=site)
+        model = sg.LatentGrowthCurve(outcome="y", random_effects=["intercept"]).fit(X)
+        slope = model.parameters(inference.cluster_errors(model, X, "site")).loc["linear"]
+        covered.append([abs(slope["estimate"]) < 2.09 * slope["std_error"], slope["p_value"] > 0.05])
+    plain, corrected = np.mean(covered, axis=0)
+    assert plain < 0.85
+    assert 0.9 < corrected < 0.99

@@ -9,15 +9,15 @@ from skgrowth._kernels import estep, instruction_sets
 from skgrowth._model.scale import half_t_mean
 
 COVARIANCE = np.array([[1.0, 0.6, -0.3], [0.6, 2.0, 0.2], [-0.3, 0.2, 0.5]])
-BOX = np.array([[-0.5, 1.0], [0.5, 2.5], [-np.inf, 0.3]])
+BOX = np.array([[-np.inf, 0.3], [-0.5, 1.0], [0.5, 2.5]])
 
 pytestmark = pytest.mark.parametrize("instruction_set", instruction_sets())
 
 
 def log_chance(instruction_set, box, covariance, *shape):
     uniform = stats.qmc.Sobol(2 + len(box), rng=0).random(2**14).T[None].copy()
-    vectors = estep(instruction_set).Boxes(np.linalg.cholesky(covariance)[None], uniform, *shape)
-    return vectors.log_chances(box[None])[0]
+    vectors = estep(instruction_set).Boxes(covariance[None], uniform, *shape)
+    return vectors.log_chances(box[None, None]).item()
 
 
 def test_a_normal_vector(instruction_set):

@@ -53,7 +53,8 @@ def hazard(model, cause, k, x, time):
         cumulative = level * (time / reference(model)) ** shape
         return cumulative * shape / np.maximum(time, 1e-300), cumulative
     ratios = own.filter(regex=rf"^{cause}\.hazard@.*\[{k}\]")
-    starts = np.array([0, *(float(name.split("@")[1][:-3]) for name in ratios.index)])
+    onset = model.fit_results_.model.summaries["event"]["follow-up"]["first entry"]
+    starts = np.array([onset, *(float(name.split("@")[1][:-3]) for name in ratios.index)])
     rates, lived = np.exp(np.r_[0, ratios]), np.diff(np.minimum.outer(time, np.r_[starts, np.inf]))
     return level * rates[np.searchsorted(starts[1:], time)], level * (lived @ rates)
 

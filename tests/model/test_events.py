@@ -283,3 +283,36 @@ def test_the_moment_check_follows_the_classes_as_they_thin_out():
 def test_cross_validation_sees_a_gain_that_every_fold_shows():
     enumerator = sg.ClassEnumerator(sg.LGMMClassifier(dropout=True), 3, criterion="cv", n_bootstrap=0, random_state=0)
     assert enumerator.fit(leaving_by_class(500)).n_components_ == 2
+
+
+def on_a_later_clock(shift, **settings):
+    X = with_event(*study("bernoulli", 300), piecewise=True, delayed=True)
+    X[["time", "entry"]] += shift
+    times = shift + np.arange(block(X, "y").shape[1])
+    settings |= {"event": ("time", "died", "entry"), "event_covariates": ["x"], "times": times}
+    return estimator("bernoulli", **settings).fit(X), X
+
+
+def test_a_piecewise_hazard_does_not_depend_on_the_time_before_the_first_entry():
+    (early, _), (late, _) = (on_a_later_clock(shift, baseline_hazard=[2 + shift]) for shift in (0, 60))
+    assert late.log_likelihood_ == pytest.approx(early.log_likelihood_)
+    assert_allclose(late.weights_, early.weights_, atol=1e-5)
+    curves = inference.survival_curves(late, [30, 63])
+    assert_allclose(curves["estimate"], inference.survival_curves(early, [0, 3])["estimate"], atol=1e-5)
+    assert curves["extrapolated"].tolist() == [True, False] * 2
+
+
+def test_a_new_subjects_event_before_the_first_entry_has_the_first_hazard():
+    model, X = on_a_later_clock(60, baseline_hazard=[62])
+    onset = X["entry"].min()
+    one = X.iloc[[0, 0]].assign(died=1, entry=[onset - 0.2, onset], time=[onset - 0.1, onset + 1e-9])
+    assert_allclose(*model.score_samples(one), atol=1e-6)
+
+
+def test_a_weibull_hazard_that_nobody_would_live_through_is_pointed_out():
+    rng = np.random.default_rng(0)
+    X = study("bernoulli", 300)[0].assign(entry=60.0, time=60 + rng.weibull(0.5, 300), died=1)
+    model = estimator("bernoulli", n_components=1, event=("time", "died", "entry"))
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        model.fit(X)
+    assert any("Weibull shape tends to 0" in str(each.message) for each in caught)

@@ -1,10 +1,13 @@
 """Single populations that no polynomial with normal errors describes, and data that the search must refuse."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit
 
 import skgrowth as sg
+from skgrowth.model_selection import _search
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
@@ -68,3 +71,17 @@ def test_changes_from_a_baseline_are_refused():
 
 def test_under_ten_subjects_make_no_classes():
     assert search(timed("knot1")[:8] + 30 * (np.arange(8)[:, None] % 2)).n_components_ == 1
+
+
+def test_a_choice_whose_full_fit_scores_far_worse_gives_way(monkeypatch):
+    scored, spoilt = _search.scored, []
+
+    def worse_at_first(*arguments):
+        trial = scored(*arguments)
+        spoilt.append(trial.mixture.model)
+        return replace(trial, bic=trial.bic + 1000 * (len(spoilt) == 1))
+
+    monkeypatch.setattr(_search, "scored", worse_at_first)
+    found = search(np.random.default_rng(0).normal(size=(N, 4)))
+    assert found.fit_results_.model is not spoilt[0]
+    assert found.results_.query("passed_over == ''")["delta_bic"].min() > -10

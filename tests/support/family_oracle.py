@@ -120,7 +120,8 @@ def hazards(model, X, value, time, reference):
         shape = value("hazard_shape")
         weibull = stats.weibull_min(shape, scale=reference * np.exp(-level / shape))
         return weibull.logpdf(time) - weibull.logsf(time), -weibull.logsf(time)
-    log_hazard, cumulative, starts = np.zeros(len(X)), np.zeros(len(X)), [0, *model.baseline_hazard]
+    onset = X["entry"].min() if "entry" in model.event else 0
+    log_hazard, cumulative, starts = np.zeros(len(X)), np.zeros(len(X)), [onset, *model.baseline_hazard]
     for start, stop in zip(starts, [*starts[1:], np.inf], strict=True):
         log_hazard = np.where(time > start, level + value(f"hazard@{start}"), log_hazard)
         cumulative += np.exp(level + value(f"hazard@{start}")) * (np.clip(time, start, stop) - start)

@@ -20,7 +20,7 @@ from skgrowth._data.roles import terms_of
 from skgrowth._data.summaries import Summaries
 from skgrowth._data.values import number_block
 from skgrowth._model.components.base import Draw, EndpointComponent
-from skgrowth._model.hazards import Hazard, all_cuts, time_in_intervals
+from skgrowth._model.hazards import Hazard, all_cuts
 from skgrowth._model.likelihood.terms import Encoded, Kernel, Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter
@@ -35,6 +35,7 @@ from skgrowth.exceptions import DataWarning
 
 INTERVALS = 4  # of a piecewise constant hazard, unless its cuts are given
 COLLAPSED = 200  # a Weibull shape at which a class's events all fall on one time
+FLAT = 0.02  # one at which nobody lives to enter
 HAZARD = ParameterKind("hazard", "baseline hazards", "equal hazards and dropout")
 EVENT_EFFECTS = ParameterKind("event_effects", "effects on the hazard", "equal hazards and dropout")
 
@@ -77,7 +78,7 @@ class Event(EndpointComponent):
         learnt = summaries.learn("follow-up", self._describe_follow_up)
         self.covariates = Standardiser(*learnt["covariates"])
         self.last_time, self.delayed = learnt["last time"], learnt["delayed entry"]
-        self.reference = learnt["reference time"]
+        self.reference, self.first_entry = learnt["reference time"], learnt.get("first entry", 0.0)
         self.proportional = model.specification.options["proportional_hazards"]
         self._baselines = summaries.learn("causes", self._describe_causes) if self.causes else [learnt]
         self._by_cause = [list(self._parameters_of(each)) for each in self._baselines]
@@ -99,13 +100,20 @@ class Event(EndpointComponent):
         """One for each cause. They need the model's layout."""
         found, start = [], self.slots.start
         for cause, baseline, own in zip(self.causes or [""], self._baselines, self._by_cause, strict=True):
-            found.append(Hazard(cause, slice(start, start + len(own)), baseline["cuts"], self.reference))
+            # The data say nothing of a piecewise hazard before anyone had entered.
+            slots, onset = slice(start, start + len(own)), 0.0 if baseline["cuts"] is None else self.first_entry
+            found.append(Hazard(cause, slots, baseline["cuts"], self.reference, onset))
             start += len(own)
         return found
 
     @cached_property
     def cuts(self) -> Floats | None:
         return all_cuts(self.hazards)
+
+    @property
+    def collapsed(self) -> float:
+        """`COLLAPSED`, or more where follow-up is short beside the time before it, as in calendar years."""
+        return COLLAPSED / min(np.log(self.last_time / self.first_entry), 1) if self.first_entry else COLLAPSED
 
     @cached_property
     def by_class_alone(self) -> bool:
@@ -186,6 +194,7 @@ class Event(EndpointComponent):
             "covariates": centre_and_scale(follow_up.covariates, weights),
             "last time": float(follow_up.time.max()),
             "delayed entry": bool(follow_up.entry.any()),
+            "first entry": float(follow_up.entry.min()),
             "reference time": reference,
         } | self._describe_baseline(follow_up, follow_up.had_event, weights, reference)
 
@@ -199,7 +208,7 @@ class Event(EndpointComponent):
         """Cuts that the user gives serve every cause, even one that is over by the last of them."""
         baseline = self.model.specification.options["baseline_hazard"]
         events = had_it if isinstance(baseline, str) else follow_up.had_event
-        cuts = hazard_cuts(baseline, follow_up.time[events], weights[events])
+        cuts = hazard_cuts(baseline, follow_up.time[events], weights[events], follow_up.entry.min())
         rate = weights @ had_it / (weights @ (follow_up.time - follow_up.entry))
         return {"cuts": cuts, "log rate": float(np.log(rate * (reference if cuts is None else 1)))}
 
@@ -232,18 +241,17 @@ class Event(EndpointComponent):
             yield RowsTerm(Kernel.POISSON, hazard.slots, partial(self._counts, cause, at_entry=True))
 
     def _counts(self, cause: int, panel: Panel, at_entry: bool) -> Rows:
-        follow_up, cuts = self.follow_up(panel.endpoints), self.hazards[cause].cuts
+        follow_up, hazard = self.follow_up(panel.endpoints), self.hazards[cause]
         time = follow_up.entry if at_entry else follow_up.time
         subject = np.flatnonzero(time > 0)
         time, x = time[subject], self.covariates.with_constant(follow_up.covariates[subject])
         status = np.zeros(len(subject)) if at_entry else follow_up.statuses[subject, cause]
-        if cuts is None:
+        if hazard.cuts is None:
             return Rows(subject, Encoded(status), np.column_stack([x, np.log(time / self.reference)]))
-        exposure = time_in_intervals(cuts, time)
-        row, interval = np.nonzero(exposure > 0)
-        is_last = interval == np.searchsorted(cuts, time)[row]
-        features = np.hstack([x[row], np.eye(len(cuts) + 1)[interval, 1:]])
-        return Rows(subject[row], Encoded(status[row] * is_last, offset=np.log(exposure[row, interval])), features)
+        exposure, is_last = hazard.exposures(time)
+        row, interval = np.nonzero(exposure)
+        counts = Encoded(status[row] * is_last[row, interval], offset=np.log(exposure[row, interval]))
+        return Rows(subject[row], counts, np.hstack([x[row], np.eye(exposure.shape[1])[interval, 1:]]))
 
     def _events(self, cause: int, panel: Panel) -> Rows:
         """A Weibull's density has its shape as a factor."""
@@ -255,13 +263,20 @@ class Event(EndpointComponent):
         for hazard, had_it in zip(self.hazards, follow_up.statuses.T == 1, strict=True):
             time = follow_up.time[had_it]
             if hazard.cuts is not None:
-                time = time - np.r_[0, hazard.cuts][np.searchsorted(hazard.cuts, time)]
+                exposure, is_last = hazard.exposures(time)
+                time = exposure[is_last]
             total[had_it] = -np.log(time)
         return total
 
     def is_unbounded(self, cells: Floats) -> Booleans | bool:
-        shapes = [hazard.slots.stop - 1 for hazard in self.hazards]
-        return self.cuts is None and cells[..., shapes].max(axis=(1, 2)) > COLLAPSED
+        return self.cuts is None and self._shapes(cells).max(axis=(1, 2)) > self.collapsed
+
+    def has_no_entrants(self, cells: Floats) -> bool:
+        """Whether a Weibull hazard is all but infinite at the start, which later entrants cannot rule out."""
+        return self.delayed and self.cuts is None and bool(self._shapes(cells).min() < FLAT)
+
+    def _shapes(self, cells: Floats) -> Floats:
+        return cells[..., [hazard.slots.stop - 1 for hazard in self.hazards]]
 
     def prognosis(self, cells: Floats, covariates: Floats) -> Prognosis:
         """With (subjects or 1, terms) covariates in the user's units."""
@@ -318,18 +333,22 @@ class Event(EndpointComponent):
                 f"{cause} ({label})" for cause, label in zip(self.causes, self.endpoint.labels[1:], strict=False)
             )
             what += ", as competing causes" * (len(self.causes) > 1)
-        entry = ", with delayed entry, so membership refers to time 0 and the shares to those who entered"
+        onset = self.hazards[0].onset
+        entry = f", with delayed entry, so membership refers to time {onset:g} and the shares to those who entered"
         yield f"event: {what}{entry if self.delayed else ''}; {baseline}"
 
 
-def hazard_cuts(baseline: Any, times: Floats, weights: Floats) -> Floats | None:
+def hazard_cuts(baseline: Any, times: Floats, weights: Floats, onset: float) -> Floats | None:
+    """`times` are those of the events, and `onset` is the first at which anyone was followed."""
     if isinstance(baseline, str):
-        rounded = [float(f"{cut:.3g}") for cut in quantiles(times, weights, INTERVALS - 1)]
-        return None if baseline == "weibull" else np.unique([cut for cut in rounded if cut < times.max()])
+        digits = 3 + int(np.log10(times.max() / (times.max() - onset)))  # more for a clock that began long before
+        rounded = [float(f"{cut:.{digits}g}") for cut in quantiles(times, weights, INTERVALS - 1)]
+        return None if baseline == "weibull" else np.unique([cut for cut in rounded if onset < cut < times.max()])
     cuts = np.atleast_1d(np.asarray(baseline, dtype=float))
-    if cuts.ndim != 1 or not (np.diff(np.r_[0, cuts, times.max()]) > 0).all():
+    if cuts.ndim != 1 or not (np.diff(np.r_[onset, cuts, times.max()]) > 0).all():
         raise ValueError(
-            f"The cuts of baseline_hazard must rise, from above 0 to below the last event at {times.max():.6g}."
+            f"The cuts of baseline_hazard must rise, from above {onset:.6g} to below the last event at "
+            f"{times.max():.6g}."
         )
     return cuts
 

@@ -16,10 +16,10 @@ from numpy.polynomial.legendre import leggauss
 from skgrowth._autodiff.expression import Recorder, exp, log
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.packing import aligned_empty
-from skgrowth._model.components.event import COLLAPSED, Event, FollowUp
+from skgrowth._model.components.event import Event, FollowUp
 from skgrowth._model.current_values import CurrentValue, NormalRule, aligned, cholesky, effects_root, normal_rule
 from skgrowth._model.design_matrix import own_columns
-from skgrowth._model.hazards import Hazard, time_in_intervals
+from skgrowth._model.hazards import Hazard
 from skgrowth._model.likelihood.program import DESIGN, PARAMETERS, Program, staged
 from skgrowth._model.likelihood.stacked import Stack
 from skgrowth._model.likelihood.terms import Builder, Packer
@@ -114,12 +114,12 @@ class SurvivorTerm:
                 sources[f"log time {cause}"] = np.log(end / hazard.reference)[:, None]
                 times[f"last {cause}"] = times[f"{cause}"][:, -1:]
                 continue
-            lived = time_in_intervals(hazard.cuts, end)
-            inner = np.r_[0, hazard.cuts][:, None] + lived[..., None] * points
+            lived, is_last = hazard.exposures(end)
+            inner = hazard.starts[:, None] + lived[..., None] * points
             times[f"{cause}"] = np.minimum(inner.reshape(len(end), -1), end[:, None])
             sources[f"log time {cause}"] = np.log(lived, where=lived > 0, out=np.full(lived.shape, NO_HAZARD))
-            sources[f"last interval {cause}"] = np.eye(lived.shape[1])[np.searchsorted(hazard.cuts, end)]
-            times[f"last {cause}"] = (inner[..., -1] * sources[f"last interval {cause}"]).sum(axis=1, keepdims=True)
+            sources[f"last interval {cause}"] = is_last.astype(float)
+            times[f"last {cause}"] = (inner[..., -1] * is_last).sum(axis=1, keepdims=True)
         for name, each in times.items():
             sources |= {f"rows {name} {at}": value.rows(each) for at, value in enumerate(self.values)}
         return sources
@@ -168,7 +168,7 @@ class SurvivorTerm:
             leap = (loadings(effects[cause], "end") - loadings(effects[cause], f"last {cause}")) @ mean
             offset -= data["statuses"][cause] * _allowance(leap * leap / LENIENCE**2)
             if hazard.cuts is None and not self.at_entry:  # a start this steep is discarded, and would crawl for long
-                offset -= exp(30 * (baseline[0] / COLLAPSED - 2))
+                offset -= exp(30 * (baseline[0] / self.event.collapsed - 2))
         squares = np.array([(each * each).sum(axis=0) / len(each) for each in spreads]).sum(axis=0)
         squares *= self.rule(level).steps ** 2
         # Survivors who fall between the nodes would leave the likelihood divided by nearly 0, so entry is held tighter.

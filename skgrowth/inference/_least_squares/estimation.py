@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from skgrowth._estimators.training import Training
 from skgrowth._model.parameters.parameterization import Parameterization
-from skgrowth._optimize.curvature import HOPELESS, Errors
+from skgrowth._optimize.errors import HOPELESS, Errors
 from skgrowth._optimize.search import SHAPED_STARTS
 from skgrowth._optimize.starts import one_class_starts
 from skgrowth._utils.typing import Floats

@@ -14,7 +14,7 @@ from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator, refus
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameter import Boundary
 from skgrowth._model.parameters.parameterization import Parameterization
-from skgrowth._optimize.curvature import Errors
+from skgrowth._optimize.errors import Errors
 from skgrowth._results import tables
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.fit_indices import _indices, _rmsea_inference
