@@ -31,6 +31,10 @@ CONTENDING, ROUNDS_PER_CONTENDER = 5.0, 1.5  # a contender is a maximum whose lo
 OFTEN_REACHED = 24  # starts; the best maximum has then drawn in so many that it hardly hides a better one
 
 
+class NoFiniteStartError(ValueError):
+    """A search among specifications can go on without this one."""
+
+
 @dataclass(frozen=True)
 class SearchContext:
     """What searches on the same data share."""
@@ -183,7 +187,7 @@ class Search:
         """The start to fall back on when none is proper."""
         usable = ~np.isin(self.runs.status, [FAILED, SCREENED_OUT])
         if not usable.any():
-            raise ValueError(
+            raise NoFiniteStartError(
                 "The likelihood is not finite at any start. Check the fixed values: together they must allow a "
                 "positive definite covariance matrix of the waves."
             )

@@ -14,7 +14,7 @@ from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.class_path import ClassPath
 from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
-from skgrowth._optimize.search import ROUND, Search
+from skgrowth._optimize.search import ROUND, NoFiniteStartError, Search
 from skgrowth._results.criteria import criterion, relative_entropy
 from skgrowth._utils.typing import Floats
 from skgrowth.model_selection._geometry import pass_over_artefacts
@@ -146,7 +146,15 @@ def around(
 
     If the best BIC comes under `bar`, the specification is a contender: it gets fresh starts, and more classes too.
     """
-    trials = Trials(training, question)
+    try:
+        return _around(Trials(training, question), counts, first, guides, bar)
+    except NoFiniteStartError:  # as where a random rate makes some curves explode
+        if not guides:
+            raise
+        return []
+
+
+def _around(trials: Trials, counts: Sequence[int], first: int, guides: Guides, bar: float) -> list[Trial]:
     if trials.found[1].passed_over:
         return [trials.found[1]]
 

@@ -7,7 +7,8 @@ import pytest
 from scipy.special import expit
 
 import skgrowth as sg
-from skgrowth.model_selection import _search
+from skgrowth._optimize.search import NoFiniteStartError
+from skgrowth.model_selection import _search, _trials
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
@@ -85,3 +86,15 @@ def test_a_choice_whose_full_fit_scores_far_worse_gives_way(monkeypatch):
     found = search(np.random.default_rng(0).normal(size=(N, 4)))
     assert found.fit_results_.model is not spoilt[0]
     assert found.results_.query("passed_over == ''")["delta_bic"].min() > -10
+
+
+def test_a_specification_that_cannot_start_is_left_out(monkeypatch):
+    def failing_with_a_rate(training, question):
+        if "rate" in training.model.repeated[0].extras:
+            raise NoFiniteStartError
+        return trials(training, question)
+
+    trials = _trials.Trials
+    monkeypatch.setattr(_trials, "Trials", failing_with_a_rate)
+    shapes = set(search(timed("midpoint")).results_["shape"])
+    assert shapes & {"Sigmoid()", "Exponential()"} == {"Sigmoid()"}
