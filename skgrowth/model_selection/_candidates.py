@@ -8,19 +8,16 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid
 
-from skgrowth._data.structures import TwoPart
-from skgrowth._data.values import OrderedCategoriesError
 from skgrowth._estimators.base import TrajectoryMixture, model_settings
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth._utils.code import as_code
-from skgrowth.families import CensoredNormal
+from skgrowth.model_selection._outcome_form import Reader, read_outcome
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._space import Point, Space
-from skgrowth.model_selection._trials import Question, Trial, Trials, each_number
+from skgrowth.model_selection._trials import Trial, each_number
 from skgrowth.model_selection._walk import Board, Entry, Task, Walk
 
-Reader = Callable[[TrajectoryMixture], Training]
 Runner = Callable[[dict[Any, Task]], Iterator[list[Trial]]]
 
 
@@ -50,10 +47,7 @@ class Candidates(Protocol):
 
 class Automatic:
     def __init__(self, estimator: TrajectoryMixture, read: Reader) -> None:
-        self.given, self.training = _read_as_it_is(estimator, read)
-        _refuse_a_constant_wave(self.training)
-        if not self.given:
-            self.given, self.training = _in_two_parts(estimator, read, self.training) or ({}, self.training)
+        self.given, self.training = read_outcome(estimator, read)
         self.stated = estimator = clone(estimator).set_params(**self.given)
         self.recording = Recording.of(self.training.model, self.training.merged)
         self.space = Space(estimator.get_params(deep=False), self.training, self.recording)
@@ -129,50 +123,6 @@ class Listed:
         for key, trials in zip(keys, carry_out({key: (each_number, self.read(key), ()) for key in keys}), strict=True):
             board.add(key, trials)
         return board
-
-
-def _read_as_it_is(estimator: TrajectoryMixture, read: Reader) -> tuple[dict[str, Any], Training]:
-    """With the family that ordered categories need, unless the user set one."""
-    try:
-        return {}, read(estimator)
-    except OrderedCategoriesError:
-        if estimator.get_params().get("family") != DEFAULTS["family"]:
-            raise
-    return {"family": "ordinal"}, read(clone(estimator).set_params(family="ordinal"))
-
-
-def _refuse_a_constant_wave(training: Training) -> None:
-    """Changes from a baseline have one. At an end of the scale, as for counts before any event, it can be modelled."""
-    for process in training.model.repeated:
-        seen = training.rows.observations.waves(process.waves)
-        for label, values in zip(process.labels, seen.by_wave(seen.y), strict=True):
-            if len(values) > len(training.rows) / 2 and seen.y.min() < values.min() == values.max() < seen.y.max():
-                raise ValueError(
-                    f"The wave '{label}' is {values[0]:g} for every subject, so a flexible model could fit it "
-                    "perfectly and win by that alone. Leave it out of the outcome, or use the scores themselves and "
-                    "not their changes."
-                )
-
-
-def _in_two_parts(
-    estimator: TrajectoryMixture, read: Reader, training: Training
-) -> tuple[dict[str, Any], Training] | None:
-    """For amounts with many zeros, such as costs, if one class fits better so than with a floor."""
-    parameters, recording = estimator.get_params(), Recording.of(training.model, training.merged)
-    scale, outcome = recording.scales[0], parameters["outcome"]
-    is_free = parameters.get("family") == DEFAULTS["family"] and not isinstance(outcome, Mapping)
-    if not (is_free and scale.floor == 0 and scale.edges is None):
-        return None
-    given = {"outcome": TwoPart(list(range(training.frame.shape[1])) if outcome is None else outcome)}
-    plain = {"random_effects": ["intercept"]} if "random_effects" in parameters else {}
-    bics = []
-    try:
-        for changes in (given, {"family": CensoredNormal(scale.floor, scale.ceiling)}):
-            each = read(clone(estimator).set_params(**plain, **changes))
-            bics.append(Trials(each, Question(Recording.of(each.model, each.merged), 0, False)).found[1].rank)
-    except ValueError:  # the user's other settings rule it out
-        return None
-    return (given, read(clone(estimator).set_params(**given))) if bics[0] < bics[1] else None
 
 
 def _given(estimator: TrajectoryMixture) -> dict[str, Any]:

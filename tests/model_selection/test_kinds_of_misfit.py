@@ -98,3 +98,9 @@ def test_a_specification_that_cannot_start_is_left_out(monkeypatch):
     monkeypatch.setattr(_trials, "Trials", failing_with_a_rate)
     shapes = set(search(timed("midpoint")).results_["shape"])
     assert shapes & {"Sigmoid()", "Exponential()"} == {"Sigmoid()"}
+
+
+def test_growth_from_nothing_stays_in_one_part():
+    rng = np.random.default_rng(0)
+    Y = TIMES[:4] * rng.lognormal(rng.normal(0, 0.5, (N, 1)), 0.3, (N, 4))
+    assert "outcome" not in search(Y).best_params_
