@@ -21,12 +21,13 @@ pytestmark = pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWar
 @pytest.fixture
 def report(tmp_path):
     def write(enumeration, X, **options):
+        open_figures = pyplot.get_fignums()
         page = Page(sg.write_report(enumeration, X, tmp_path / "report.html", **options))
         assert "script" not in page.tags
         assert all(link.startswith("#") and link[1:] in page.texts for link in page.links)
         assert not re.search(r"\b(nan|None|inf|NA)\b", page.text)
         assert len(page.rows["checklist"]) == 1 + 21
-        assert not pyplot.get_fignums()
+        assert pyplot.get_fignums() == open_figures
         return page
 
     return write
