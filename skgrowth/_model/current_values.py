@@ -3,12 +3,14 @@
 The functions on matrices run on numbers and on expressions, so that the likelihood and predictions share them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.special import log_ndtr
 
 from skgrowth._autodiff.expression import sqrt
@@ -18,7 +20,7 @@ from skgrowth._utils.typing import Floats, Integers
 # At each level of quadrature: the nodes along the axis on which the hazard changes most, and along each other axis.
 POINTS = (5, 7, 11, 17, 25, 35, 51, 75, 101)
 OTHER_POINTS = {2: (3, 3, 3, 5, 7, 9, 13, 17, 23), 3: (3, 3, 3, 5, 7, 9, 11, 13, 15), 4: (3, 3, 3, 3, 5, 7, 9, 11, 13)}
-MOST_EFFECTS = max(OTHER_POINTS)
+MOST_AXES = max(OTHER_POINTS)
 RIDGE = 1e-9  # on standardised variances; it gives a singular covariance matrix a root with derivatives
 
 
@@ -46,6 +48,22 @@ class CurrentValue:
         step = np.minimum(1e-4 * process.clock_scale, 1e-2 * times)
         change = process.columns(times + step) - process.columns(times - step)
         return change * (process.clock_scale / (2 * step[..., None]))
+
+
+def spanning_rows(values: Sequence[CurrentValue], n_effects: int, last_time: float) -> Floats:
+    """(rows, values, effects): the fewest whose combinations give the values' rows at every time.
+
+    Straight lines need two, however many outcomes there are. Risks are also asked for beyond the last time.
+    """
+    times = np.linspace(0, 2 * last_time, 401)[1:]
+    rows = np.zeros((len(times), len(values), n_effects))
+    for at, value in enumerate(values):
+        is_random = value.factors < n_effects
+        with np.errstate(all="ignore"):
+            rows[:, at, value.factors[is_random]] = value.rows(times)[:, is_random]
+    by_time = rows[np.isfinite(rows).all(axis=(1, 2))].reshape(-1, len(values) * n_effects)
+    spanning = orth(by_time.T, rcond=1e-8).T.reshape(-1, len(values), n_effects)
+    return spanning if len(spanning) else np.zeros((1, len(values), n_effects))  # a rule needs one axis
 
 
 class NormalRule(NamedTuple):
@@ -108,15 +126,36 @@ def effects_root(covariance: Any) -> Any:
     return cholesky(covariance if covariance.shape[-1] else np.zeros((*covariance.shape[:-2], 1, 1), covariance.dtype))
 
 
+def reduced(root: Any, effects: Any, spanning: Floats) -> Any:
+    """The root without the axes along which no hazard changes, so that the rule need not cover them.
+
+    `effects` is (..., causes, values), and `spanning` is from `spanning_rows`.
+    """
+    loadings = effects[..., None, :, :] @ spanning
+    loadings = loadings.reshape(*loadings.shape[:-3], -1, root.shape[-1])
+    if loadings.shape[-2] >= root.shape[-1]:
+        return root
+    kept = []
+    for j in range(loadings.shape[-2]):
+        root = _turned(root, (loadings[..., j, :, None] * root).sum(axis=-2))
+        kept.append(root[..., 0])
+        root = root[..., 1:]
+    return np.stack(kept, axis=-1)
+
+
 def aligned(root: Any, loadings: Any, guide: Any) -> Any:
     """Another root of the same covariance matrix, along whose first axis the causes' log hazards change most.
 
     The rule then needs many nodes along that axis only. `loadings` is (causes, ..., effects). They may cancel in a
-    sum, so the axis is one step of power iteration from the `guide`. Givens rotations lead there.
+    sum, so the axis is one step of power iteration from the `guide`.
     """
     by_cause = (loadings[..., :, None] * root).sum(axis=-2)
     start = (guide[..., :, None] * root).sum(axis=-2)
-    along = (by_cause * (by_cause * start).sum(axis=-1, keepdims=True)).sum(axis=0)
+    return _turned(root, (by_cause * (by_cause * start).sum(axis=-1, keepdims=True)).sum(axis=0))
+
+
+def _turned(root: Any, along: Any) -> Any:
+    """By Givens rotations, so that its first axis lies along a direction."""
     first, length = root[..., :, 0], along[..., :1] + 1e-9  # so that no direction at all needs no rotation
     others = []
     for j in range(1, root.shape[-1]):

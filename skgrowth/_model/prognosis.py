@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logsumexp
 from sklearn.utils import gen_batches
 
-from skgrowth._model.current_values import CurrentValue, NormalRule, aligned
+from skgrowth._model.current_values import CurrentValue, NormalRule, aligned, reduced
 from skgrowth._model.hazards import LARGEST_LOG, Hazard, all_cuts, extrapolated, incidence, time_steps
 from skgrowth._utils.typing import Floats
 
@@ -57,7 +57,7 @@ class Curves(NamedTuple):
     """Subjects' standardised coefficients are `mean + root @ z`, with z standard normal, in the leading places."""
 
     mean: Floats  # (..., subjects or 1, columns)
-    root: Floats  # (..., subjects or 1, effects, effects)
+    root: Floats  # (..., subjects or 1, effects, axes)
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,7 @@ class CurvePrognosis(Prognosis):
 
     values: Sequence[CurrentValue]
     slots: slice  # of the (causes, values) effects
+    spanning: Floats  # from `spanning_rows`
     curves: Curves
     rule: NormalRule
 
@@ -99,7 +100,7 @@ class CurvePrognosis(Prognosis):
         return extrapolated(with_steps, self._n_steps).clip(0, 1)
 
     def total_hazard(self, nodes: Floats, start: Floats, end: Floats) -> Floats:
-        """(..., subjects, nodes): the cumulative hazard of all causes between two times, at (nodes, effects) z."""
+        """(..., subjects, nodes): the cumulative hazard of all causes between two times, at (nodes, axes) z."""
 
         def with_steps(count: int) -> Floats:
             return self._increments(nodes, time_steps(start, end, all_cuts(self.hazards), count)).sum(axis=(0, -1))
@@ -127,6 +128,11 @@ class CurvePrognosis(Prognosis):
     def _n_steps(self) -> int:
         return CURVE_STEPS if self.hazards[0].cuts is None else CURVE_STEPS_BETWEEN_CUTS
 
+    @property
+    def _effects(self) -> Floats:
+        """(..., subjects or 1, causes, values)."""
+        return self.cells[..., self.slots].reshape(*self.cells.shape[:-1], len(self.hazards), -1)
+
     def _rows(self, times: Floats) -> Floats:
         """(subjects, times, values, columns)."""
         rows = np.zeros((*times.shape, len(self.values), self.curves.mean.shape[-1]))
@@ -136,14 +142,13 @@ class CurvePrognosis(Prognosis):
 
     def _loadings(self, rows: Floats) -> Floats:
         """(causes, ..., subjects, times, columns): what a unit of each coefficient adds to the log hazards."""
-        effects = self.cells[..., self.slots].reshape(*self.cells.shape[:-1], len(self.hazards), -1)
-        return np.einsum("...ncv,ntvj->c...ntj", effects, rows)
+        return np.einsum("...ncv,ntvj->c...ntj", self._effects, rows)
 
     def _increments(self, nodes: Floats, edges: Floats) -> Floats:
         """(causes, ..., subjects, nodes, steps): what each step adds to a cumulative hazard."""
         mean, root = self.curves
         loadings = self._loadings(self._rows((edges[:, 1:] + edges[:, :-1]) / 2))
-        logs = nodes @ (loadings[..., : nodes.shape[1]] @ root).swapaxes(-1, -2)
+        logs = nodes @ (loadings[..., : root.shape[-2]] @ root).swapaxes(-1, -2)
         logs += (loadings @ mean[..., None]).swapaxes(-1, -2)
         increments = np.exp(np.minimum(logs, LARGEST_LOG, out=logs), out=logs)
         increments *= np.diff(self._cumulative(edges))[..., None, :]
@@ -165,6 +170,7 @@ class CurvePrognosis(Prognosis):
         random = np.s_[..., 0, : root.shape[-1]]
         loadings, guide = self._loadings(rows)[random], rows.sum(axis=2)[random]
         root = np.broadcast_to(root, (*loadings.shape[1:], root.shape[-1]))
+        root = reduced(root, self._effects, self.spanning)
         return replace(self, curves=Curves(mean, aligned(root, loadings, guide)))
 
     def take(self, rows: slice | np.ndarray) -> "CurvePrognosis":

@@ -121,7 +121,8 @@ def _at_profile(event: Event, internal: Floats, covariates: list[Floats]) -> Pro
     for association in model.find(Association):
         mean = model.scaling.growth.with_constant(covariates[1])[0] @ layout.coefficients(cells)
         # With no visits to narrow them down, the curves need finer quadrature than in a fit.
-        return association.prognosis(cells, covariates[0], mean, layout.psi_matrices(cells), USUAL + 2)
+        level = max(USUAL + 2, model.plan.level)
+        return association.prognosis(cells, covariates[0], mean, layout.psi_matrices(cells), level)
     return event.prognosis(cells, covariates[0])
 
 
@@ -227,14 +228,21 @@ def event_risk(
     covariates = subject_terms(frame, event.endpoint.covariates)
     batches = [(panel.take(rows), covariates[rows], now[rows]) for rows in gen_batches(len(panel), SUBJECTS_AT_ONCE)]
 
-    def risks(internal: Floats) -> Floats:
+    def risks(internal: Floats, level: int) -> Floats:
         mixture = FittedMixture(fit.parameterization, internal)
-        return np.concatenate([_risks(mixture, event, *batch, horizon, number) for batch in batches])
+        return np.concatenate([_risks(mixture, event, *batch, horizon, number, level) for batch in batches])
 
+    estimate = risks(fit.mixture.internal, max(USUAL + 1, fit.model.plan.level))
     if errors is None:
-        table = pd.DataFrame({"estimate": risks(fit.mixture.internal)})
+        table = pd.DataFrame({"estimate": estimate})
     else:
-        table = fit.errors(errors).table(risks, alpha, PROBABILITY).drop(columns="p_value")
+        rough = risks(fit.mixture.internal, USUAL)
+
+        def moved(internal: Floats) -> Floats:
+            """The errors take many evaluations, but need fewer digits."""
+            return (estimate + (risks(internal, USUAL) - rough)).clip(0, 1)
+
+        table = fit.errors(errors).table(moved, alpha, PROBABILITY).drop(columns="p_value")
     table.insert(0, "at", now)
     return table.set_axis(frame.index)
 
@@ -247,6 +255,7 @@ def _risks(
     now: Floats,
     horizon: float,
     cause: int | None,
+    level: int,
 ) -> Floats:
     """The classes' risks, weighted by their chances given the visits and no event so far."""
     cells = mixture.cells(history)
@@ -255,7 +264,7 @@ def _risks(
     else:
         seen, (association,) = mixture.posterior(history, at_waves=False), mixture.model.find(Association)
         posteriors = seen.posteriors
-        prognosis = association.prognosis(cells, covariates, seen.coefficients(), seen.covariance(), USUAL + 1)
+        prognosis = association.prognosis(cells, covariates, seen.coefficients(), seen.covariance(), level)
     risk = prognosis.risk(now, now + horizon, cause)
     weights = softmax(np.log(np.maximum(posteriors.T, 1e-300)) + risk.log_survival, axis=0)
     return (weights * risk.chance).sum(axis=0)

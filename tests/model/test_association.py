@@ -179,6 +179,12 @@ RICH = {
     "three effects": {"degree": 2, "event": ("time", CAUSES), "event_association": "level"},
     "a spline": {"basis": sg.basis.NaturalSpline(2), "random_effects": ["intercept", "spline1"]},
     "two markers": {"outcome": {"y": "y", "z": "z"}, "event_association": {"y": "slope", "z": "level"}},
+    "two slopes and two causes": {
+        "outcome": {"y": "y", "z": "z"},
+        "event": ("time", CAUSES),
+        "event_association": "slope",
+    },
+    "two quadratics": {"outcome": {"y": "y", "z": "z"}, "degree": 2, "event_association": "level"},
     "a random effect of a covariate": {
         "time_varying": {"v": "v"},
         "random_effects": ["intercept", "linear", "outcome~v"],
@@ -225,6 +231,19 @@ def test_other_models(name):
     early = X[5:15].assign(died=0, relapsed=0, entry=0, **{f"{stem}_{j}": np.nan for stem in "yz" for j in range(2, 6)})
     ratio = np.exp(model.score_samples(early.assign(time=4)) - model.score_samples(early.assign(time=2)))
     assert_allclose(inference.event_risk(model, early, 2, at=2, errors=None)["estimate"], 1 - ratio, atol=3e-4)
+
+
+def test_two_markers_against_simulation_from_the_estimates():
+    """Their four random effects move the hazard in two ways, and the rule covers only those."""
+    X, rng = rich_cohort(), np.random.default_rng(0)
+    model = estimator(1, outcome={"y": "y", "z": "z"}, event_association="level", baseline_hazard=[2.5]).fit(X)
+    own, factors = model.parameters(None)["estimate"], ["y.intercept", "y.linear", "z.intercept", "z.linear"]
+    psi = [[own.get(f"cov({a},{b})", own.get(f"cov({b},{a})", own[f"var({a})"])) for a in factors] for b in factors]
+    curves = stats.qmc.MultivariateNormalQMC(own[factors], psi, rng=rng).random(2**16).reshape(-1, 2, 2)
+    start, rise = curves.transpose(2, 0, 1) @ own[["hazard~y.level", "hazard~z.level"]].to_numpy()
+    cumulative = np.exp(own["hazard"] + start) * np.expm1(2 * rise) / rise
+    survival = inference.survival_curves(model, [2], profile={"x": 0})["estimate"]
+    assert survival.item() == pytest.approx(np.exp(-cumulative).mean(), abs=2e-4)
 
 
 def test_the_search_does_not_climb_by_the_error_of_the_chance_of_entry():
@@ -302,7 +321,7 @@ def test_saving_the_blrt_and_dropout(tmp_path):
         ({"residual_correlation": "ou"}, "residual_correlation"),
         ({"nested": sg.Nested("site")}, "nested or indicators"),
         ({"growth_covariates": ["gappy"]}, "gaps in covariates"),
-        ({"degree": 4}, "over 4 random effects"),
+        ({"degree": 4}, "at most 4 ways, and here they do in 5"),
         ({"basis": sg.basis.Piecewise(knots=[2])}, "needs a slope that is finite and has no jumps"),
         ({"event_covariates": ["level"]}, "cannot be 'hazard~level'"),
     ],

@@ -16,14 +16,14 @@ from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries
 from skgrowth._model.components.base import Component, Draw
 from skgrowth._model.components.event import EVENT_EFFECTS, Event
-from skgrowth._model.current_values import MOST_EFFECTS, CurrentValue, effects_root, normal_rule
-from skgrowth._model.likelihood.quadrature import USUAL
+from skgrowth._model.current_values import MOST_AXES, CurrentValue, effects_root, normal_rule, spanning_rows
 from skgrowth._model.likelihood.survivor import SurvivorTerm
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_no_time, at_waves
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.prognosis import CurvePrognosis, Curves
 from skgrowth._model.specification import Specification
+from skgrowth._utils.limits import MOST_FILTERED_EFFECTS
 from skgrowth._utils.options import by_key, one_of, one_or_more, optional
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import listed, quoted
@@ -62,6 +62,16 @@ class Association(Component):
     def event(self) -> Event:
         return self.model.find(Event)[0]
 
+    @cached_property
+    def spanning(self) -> Floats:
+        return spanning_rows(self.values, max(self.model.layout.n_random, 1), self.event.last_time)
+
+    @property
+    def n_axes(self) -> int:
+        """Along which the random effects change any hazard."""
+        n_rows, _, n_effects = self.spanning.shape
+        return min(n_rows * len(self.event.hazards), n_effects)
+
     def check_constraints(self) -> None:
         model, factors = self.model, self.model.factors
         obstacles = {
@@ -74,11 +84,16 @@ class Association(Component):
             "an estimated shape": any(process.shapes for process in model.processes),
             "residual_correlation, lagged or free": model.serial or model.links_waves,
             "allow_improper": model.specification.allow_improper,
-            f"over {MOST_EFFECTS} random effects, counting any fixed factor before a random one": factors.n_random
-            > MOST_EFFECTS,
+            f"over {MOST_FILTERED_EFFECTS} random effects": factors.n_random > MOST_FILTERED_EFFECTS,
         }
         for obstacle in filter(obstacles.get, obstacles):
             raise ValueError(f"event_association cannot be combined with {obstacle}.")
+        if self.n_axes > MOST_AXES:
+            raise ValueError(
+                f"With event_association, the random effects can move the hazards in at most {MOST_AXES} ways, and "
+                f"here they do in {self.n_axes}. Each cause counts 2 for straight lines and 3 for quadratics, however "
+                "many outcomes there are. Name fewer in random_effects."
+            )
         twice = {each.name for each in self.templates} & {each.name for each in self.event.templates}
         if twice:
             raise ValueError(f"With event_association, a covariate's effect cannot be {quoted(twice)}. Rename it.")
@@ -105,7 +120,7 @@ class Association(Component):
 
     def integrals(self, *, at_entry: bool) -> Iterator[SurvivorTerm]:
         if self.event.delayed or not at_entry:
-            yield SurvivorTerm(self.model, self.event, self.values, self.slots, at_entry)
+            yield SurvivorTerm(self.model, self.event, self.values, self.slots, self.spanning, self.n_axes, at_entry)
 
     def cost(self, level: int) -> float:
         term = next(self.integrals(at_entry=False))
@@ -114,16 +129,15 @@ class Association(Component):
     def prognosis(
         self, cells: Floats, covariates: Floats, mean: Floats, covariance: Floats, level: int
     ) -> CurvePrognosis:
-        """For subjects whose standardised coefficients are normal. Quadrature has at least this level."""
-        root = effects_root(covariance)
-        rule = normal_rule(root.shape[-1], max(level, self.model.plan.level))
-        x, curves = self.event.covariates.with_constant(covariates), Curves(mean, root)
-        return CurvePrognosis(self.event.hazards, cells, x, self.values, self.slots, curves, rule)
+        """For subjects whose standardised coefficients are normal, at a level of quadrature."""
+        rule = normal_rule(self.n_axes, level)
+        x, curves = self.event.covariates.with_constant(covariates), Curves(mean, effects_root(covariance))
+        return CurvePrognosis(self.event.hazards, cells, x, self.values, self.slots, self.spanning, curves, rule)
 
     def _before_any_visit(self, cells: Floats, panel: Panel) -> tuple[CurvePrognosis, Floats]:
         """With the times of entry."""
         parts, follow_up = at_no_time(self.model, cells, panel), self.event.follow_up(panel.endpoints)
-        prognosis = self.prognosis(cells, follow_up.covariates, parts.coefficients, parts.psi, USUAL)
+        prognosis = self.prognosis(cells, follow_up.covariates, parts.coefficients, parts.psi, self.model.plan.level)
         return prognosis, np.nan_to_num(follow_up.entry)
 
     def entry_chances(self, cells: Floats, panel: Panel) -> Floats | None:

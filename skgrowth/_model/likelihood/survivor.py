@@ -17,7 +17,15 @@ from skgrowth._autodiff.expression import Recorder, exp, log
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.packing import aligned_empty
 from skgrowth._model.components.event import Event, FollowUp
-from skgrowth._model.current_values import CurrentValue, NormalRule, aligned, cholesky, effects_root, normal_rule
+from skgrowth._model.current_values import (
+    CurrentValue,
+    NormalRule,
+    aligned,
+    cholesky,
+    effects_root,
+    normal_rule,
+    reduced,
+)
 from skgrowth._model.design_matrix import own_columns
 from skgrowth._model.hazards import Hazard
 from skgrowth._model.likelihood.program import DESIGN, PARAMETERS, Program, staged
@@ -46,6 +54,8 @@ class SurvivorTerm:
     event: Event
     values: Sequence[CurrentValue]
     slots: slice  # of the (causes, values) effects
+    spanning: Floats  # from `spanning_rows`
+    n_axes: int  # of the rule
     at_entry: bool
 
     def parameters(self, cells: Any) -> list[Any]:
@@ -57,7 +67,7 @@ class SurvivorTerm:
         return max(self.model.layout.n_random, 1)
 
     def rule(self, level: int) -> NormalRule:
-        return normal_rule(self.rank, level, self.model.specification.n_nodes)
+        return normal_rule(self.n_axes, level, self.model.specification.n_nodes)
 
     def n_times(self, level: int) -> int:
         return sum(len(_unit_nodes(hazard, level)[0]) * _n_intervals(hazard) for hazard in self.event.hazards)
@@ -149,6 +159,7 @@ class SurvivorTerm:
             return found
 
         mean, root = self._posterior(cell, data)
+        root = reduced(root, effects, self.spanning)
         guide = loadings(np.ones(len(self.values)), "telling")[0, :q]
         root = aligned(root, np.array([loadings(each, "telling")[0, :q] for each in effects]), guide)
         at_the_event = data["statuses"] @ np.array([loadings(each, "end")[0] for each in effects])
