@@ -24,7 +24,7 @@ from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._model.specification import Specification
 from skgrowth._optimize.class_path import ClassPath, SearchSettings
 from skgrowth._optimize.curvature import curvature
-from skgrowth._optimize.refinement import refine_quadrature
+from skgrowth._optimize.refinement import SEARCH_ACCURACY, refine_quadrature
 from skgrowth._optimize.solution import Solution
 from skgrowth._results.cautions import cautions
 from skgrowth._results.criteria import relative_entropy
@@ -118,10 +118,8 @@ class Training:
 
     def class_path(self, parameterization: Parameterization, seed: int) -> ClassPath:
         class_path = ClassPath(self.packed, parameterization, self.settings, seed, self.subject_weight)
-        if (
-            self.model.plan.integrated and parameterization.n_classes > 1
-        ):  # one class has the widest random effects to integrate
-            refine_quadrature(class_path.base)
+        if self.model.plan.integrated and parameterization.n_classes > 1:
+            refine_quadrature(class_path.base, SEARCH_ACCURACY)  # one class has the widest random effects to integrate
         return class_path
 
     @cached_property

@@ -219,14 +219,19 @@ cdef class Mixture(Likelihood):
     cdef vec* share_sums
     cdef vec* products     # each class's outcome information, then that of all the logits
 
-    def __init__(self, subjects, Term term, double cost):
-        """`cost` is the rough work for one subject in one class, where a small Gaussian model has 1."""
+    def __init__(self, subjects, Term term, Py_ssize_t n_classes, double cost):
+        """`cost` is the rough work for one subject in one class, where a small Gaussian model has 1.
+
+        If all subjects are known to be of the same class, a term of one class will do, and serves that one.
+        """
+        if term.n_classes != n_classes and (term.n_classes != 1 or subjects.known is None):
+            raise ValueError("The term does not suit this number of classes.")
         if subjects.weights.shape != (term.n_blocks, LANES):
             raise ValueError("The subjects were packed for other data or another instruction set.")
         self.term, self.block_work = term, cost * LANES * term.n_classes
         self.n_subjects = subjects.count
         self.n_blocks = term.n_blocks
-        self.n_classes = term.n_classes
+        self.n_classes = n_classes
         self.n_membership = subjects.covariates.shape[1]
         self.n_parameters = self.n_membership + term.n_parameters
         self.any_known = subjects.known is not None
@@ -250,6 +255,7 @@ cdef class Mixture(Likelihood):
     cdef double run(self, const double* internal, Outputs* out) except? -1 nogil:
         cdef Py_ssize_t K = self.n_classes, M = self.n_membership, P = self.n_parameters, first = 0, count, b, k
         cdef Py_ssize_t step = M > 1  # without covariates, the first block's prior serves all
+        cdef Py_ssize_t served = <Py_ssize_t> lane(self.known[0], 0) if self.term.n_classes < K else 0  # the first
         cdef vec* posterior = self.posterior
         cdef vec* log_prior = self.log_prior
         cdef vec* weights
@@ -258,7 +264,7 @@ cdef class Mixture(Likelihood):
         cdef vec scales[CHUNK]
 
         memset(self.sums, 0, (K * P + K + (self.n_products if out.information else 0)) * sizeof(vec))
-        self.term.begin(internal + M, P)
+        self.term.begin(internal + served * P + M, P)
         while first < self.n_blocks:
             count = min(<Py_ssize_t> CHUNK, self.n_blocks - first)
             weights = self.weights + first
@@ -270,7 +276,7 @@ cdef class Mixture(Likelihood):
                     checkpoint()
             for b in range(count if step else first == 0):
                 self.set_prior(first, b, internal)
-            self.term.log_densities(first, count, posterior)
+            self.term.log_densities(first, count, posterior + served * CHUNK)
             if self.any_known:
                 self.rule_out_classes(first, count)
             if out.log_likelihoods:
@@ -296,17 +302,18 @@ cdef class Mixture(Likelihood):
                     posterior[k * CHUNK + b] = posterior[k * CHUNK + b] * scales[b]
                     share = share + posterior[k * CHUNK + b]
                 self.share_sums[k] = share
-                self.term.add_scores(k, first, count, posterior + k * CHUNK, self.sums + k * P + M)
+            for k in range(served, served + self.term.n_classes):
+                self.term.add_scores(k - served, first, count, posterior + k * CHUNK, self.sums + k * P + M)
             if step:
                 self.add_logit_terms(first, count, out.information != NULL)
             elif out.information and first == 0:
                 self.add_logit_information(0, 0, splat(1.0 / LANES))
             if out.information:
-                self.term.add_information(first, count, posterior, self.products)
+                self.term.add_information(first, count, posterior + served * CHUNK, self.products)
             first += count
 
-        for k in range(K):
-            self.term.finish_scores(k, self.sums + k * P + M)
+        for k in range(self.term.n_classes):
+            self.term.finish_scores(k, self.sums + (served + k) * P + M)
         for k in range(K * P):
             out.gradient[k] = sum_lanes(self.sums[k])
         for k in range(K):
@@ -314,7 +321,7 @@ cdef class Mixture(Likelihood):
             if not step:
                 out.gradient[k * P] = out.shares[k] - lane(self.prior[k * CHUNK], 0)
         if out.information:
-            self.write_information(out.information)
+            self.write_information(out.information, served)
         out.smallest_variance = self.term.smallest_variance()
         if out.smallest_variance > 1e-30 and isfinite(sum_lanes(total)):
             return sum_lanes(total)
@@ -382,11 +389,13 @@ cdef class Mixture(Likelihood):
                         product[0] = product[0] + (pair * x[j] if j else pair)
                         product += 1
 
-    cdef void write_information(self, double* information) noexcept nogil:
+    cdef void write_information(self, double* information, Py_ssize_t served) noexcept nogil:
         cdef Py_ssize_t K = self.n_classes, M = self.n_membership, P = self.n_parameters, N = K * P, k, other, i, j
         cdef vec* product = self.products + self.term.n_products()
-        for k in range(K):
-            self.term.write_information(k, self.products, information + (k * P + M) * (N + 1), N)
+        if self.term.n_classes < K:
+            memset(information, 0, N * N * sizeof(double))
+        for k in range(self.term.n_classes):
+            self.term.write_information(k, self.products, information + ((served + k) * P + M) * (N + 1), N)
         for k in range(K):
             for i in range(k * P, k * P + M):
                 for other in range(k + 1):

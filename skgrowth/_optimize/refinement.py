@@ -9,6 +9,7 @@ from skgrowth._optimize.search import Search
 from skgrowth._utils.typing import Floats
 
 ACCURACY = 0.01  # of the log-likelihood
+SEARCH_ACCURACY = 1.0  # of the log-likelihood, while maxima are only being ranked
 ROUGH_ACCURACY = 0.015  # of a subject's log-likelihood, on average
 _NEAR = 1.0  # maxima this close to the best could overtake it
 _MISLEADING = 5.0  # an error so large can make a maximum where there is none
@@ -25,13 +26,13 @@ def rough_level(packed: PackedPanel, one_class: Floats) -> int:
     return finest
 
 
-def refine_quadrature(search: Search) -> float:
+def refine_quadrature(search: Search, accuracy: float = ACCURACY) -> float:
     """Raise the plan's level, and climb on, until the next level hardly differs. Return by how much it does."""
     plan, error = search.parameterization.model.plan, 0.0
     while plan.integrated and plan.model.specification.n_nodes is None and len(search.maxima()):
         if search.level < plan.level:
             _climb_again(search, margin=_NEAR + error)
-        level, errors = _sufficient_level(search.context.packed, search.best_solutions(1)[0])
+        level, errors = _sufficient_level(search.context.packed, search.best_solutions(1)[0], accuracy)
         if errors[0] > _MISLEADING and _owes_its_lead_to_the_rule(search, level):
             search.runs.status[search.reaching_best()] = FAILED
             continue
@@ -42,7 +43,7 @@ def refine_quadrature(search: Search) -> float:
     return 0.0
 
 
-def _sufficient_level(packed: PackedPanel, internal: Floats) -> tuple[int, list[float]]:
+def _sufficient_level(packed: PackedPanel, internal: Floats, accuracy: float) -> tuple[int, list[float]]:
     """Also how far each level that was tried lies from the next.
 
     The subjects' differences are added without their signs, so that none can hide another. At the finest level,
@@ -53,7 +54,7 @@ def _sufficient_level(packed: PackedPanel, internal: Floats) -> tuple[int, list[
     while True:
         finer = _by_subject(packed, internal, level + 1)
         errors.append(float(packed.panel.weights @ np.abs(finer - values)))
-        if errors[-1] < ACCURACY / 3:
+        if errors[-1] < accuracy / 3:
             return level, errors
         if level == FINEST:
             gaps = packed.panel.weights * (finer - values)

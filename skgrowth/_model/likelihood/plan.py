@@ -154,7 +154,8 @@ def _joint_term(model: Model) -> type[DenseTerm | StateSpaceTerm | StackedTerm] 
         return DenseTerm
     changing_rows = bool(shaped or model.serial)
     related = bool(model.factors.paths) or any(process.free for process in normal)
-    if (changing_rows or related) and model.n_waves <= FEW_WAVES and all(process.shared for process in normal):
+    few_matrices = model.n_waves <= FEW_WAVES and all(process.shared for process in normal)
+    if few_matrices and (changing_rows or (related and not model.factors.n_latent)):  # nodes only move the means
         return DenseTerm
     if changing_rows:
         return StateSpaceTerm

@@ -53,21 +53,29 @@ class PlainShard:
     def by_subject(self, internal: Floats, level: int, n_scores: int) -> BySubject:
         return [each.by_subject(internal, n_scores) for each in self._mixtures(len(internal), level)]
 
-    def adjustable(self, n_classes: int, level: int) -> Adjustable:
-        """Its shares are its own, but its covariates and classes are the shard's."""
+    def adjustable(self, n_classes: int, level: int, *, same_class: bool = False) -> Adjustable:
+        """Its shares are its own, but its covariates and classes are the shard's.
+
+        `same_class` promises that all subjects will be known to be of one class, so that a pass can skip the others.
+        """
         shares = aligned_empty(self.sets[0][0].weights.shape)
         shares[:] = self.sets[0][0].weights
         never = np.zeros(len(shares), np.intp)
         changes = {"weights": shares, "same_weights": never, "same_covariates": never}
-        likelihood = _given_entry(*self._mixtures(n_classes, level, **changes))
+        likelihood = _given_entry(*self._mixtures(n_classes, level, same_class, **changes))
         return Adjustable(likelihood, shares.reshape(-1), self.packer.covariates, self.sets[0][0].known)
 
-    def _mixtures(self, n_classes: int, level: int, **changes: np.ndarray) -> list[Likelihood]:
+    def _mixtures(
+        self, n_classes: int, level: int, same_class: bool = False, **changes: np.ndarray
+    ) -> list[Likelihood]:
         found, n_blocks = [], -(-len(self.panel) // self.kernels.lanes)
         for subjects, builders, tape in self.sets:
-            built = [build(n_classes, level) for build in builders]
+            n_served = 1 if same_class and subjects.known is not None else n_classes  # entry is over all classes
+            built = [build(n_served, level) for build in builders]
             term = built[0] if tape is None else self.kernels.Sum(built, tape, n_blocks)
-            found.append(self.kernels.Mixture(subjects._replace(**changes), term, self.model.plan.cost(level)))
+            found.append(
+                self.kernels.Mixture(subjects._replace(**changes), term, n_classes, self.model.plan.cost(level))
+            )
         return found
 
 
@@ -89,9 +97,10 @@ class CompletedShard:
         assert not n_scores
         return [self.likelihood(len(internal), level).by_subject(internal)]
 
-    def adjustable(self, n_classes: int, level: int) -> Adjustable:
+    def adjustable(self, n_classes: int, level: int, *, same_class: bool = False) -> Adjustable:
         copies, shard = self.by_level.get(level) or self.by_level.setdefault(level, self._packed(level))
-        inner, shares = shard.adjustable(n_classes, level), self.panel.weights / self.panel.weights.sum()
+        inner = shard.adjustable(n_classes, level, same_class=same_class)
+        shares = self.panel.weights / self.panel.weights.sum()
         likelihood = Averaged(inner.likelihood, inner.shares, copies.offsets, copies.log_chances, shares)
         return Adjustable(
             likelihood, shares, [each.of_copies(copies.subject) for each in inner.covariates], inner.known

@@ -74,7 +74,8 @@ class Integral:
         # With values as varied as real ones, no two subjects are merged, and the information has their scale.
         scattered = shared.with_effects(panel.unweighted(), _scatter(len(panel), rank))
         scattered = replace(scattered, known=np.zeros(len(panel), np.intp)) if self.by_class else scattered
-        self.inner = independent_shard(model, kernels, False, scattered).adjustable(n_classes, level)
+        shard = independent_shard(model, kernels, False, scattered)
+        self.inner = shard.adjustable(n_classes, level, same_class=self.by_class)
         targets = [each.places(shared.columns(each.of, rank), self.unit, rank) for each in self.inner.covariates]
         self.passes = AtNodes(self.inner.likelihood, self.inner.shares, self.repeats, self.unit, targets)
 
@@ -83,12 +84,14 @@ class Integral:
             values, self.smallest_variance = self.passes.log_likelihoods(given, _flat(nodes))
             return values
 
-        parts = []
+        parts, smallest_variances = [], []
         for k, rule in enumerate(self.rules):
             self._take_as_known(k)
             parts.append(rule.integrate(log_likelihoods))
+            smallest_variances.append(self.smallest_variance)
             if self.by_class and self.known is not None:
                 parts[-1].log_terms[:, (self.known >= 0) & (self.known != k)] = -1e300
+        self.smallest_variance = min(smallest_variances)
         nodes, log_terms = map(np.concatenate, zip(*parts, strict=True))
         top = log_terms.max(axis=0)
         chances = np.exp(log_terms - top)
