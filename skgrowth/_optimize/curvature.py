@@ -14,6 +14,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._optimize.errors import HOPELESS, Errors
+from skgrowth._optimize.leverage import cluster_sums
 from skgrowth._optimize.small_samples import SMALL, Stratum, make_strata, stratum_sums
 from skgrowth._optimize.steps import difference_steps
 from skgrowth._utils.threads import Threads
@@ -91,9 +92,7 @@ def whitened_scores(mixture: FittedMixture, panel: Panel, errors: Errors) -> Flo
 
 def cluster_scores(mixture: FittedMixture, panel: Panel, clusters: Integers, errors: Errors) -> Floats:
     """The weighted sums of `whitened_scores` within the clusters 0, 1, ..."""
-    sums = np.zeros((clusters.max() + 1, len(errors.root)))
-    np.add.at(sums, clusters, whitened_scores(mixture, panel, errors) * panel.weights[:, None])
-    return sums
+    return cluster_sums(whitened_scores(mixture, panel, errors), panel.weights, clusters)
 
 
 def cluster_outer(sums: Floats, strata: Integers | None = None) -> tuple[Floats, int]:
@@ -112,7 +111,7 @@ def cluster_outer(sums: Floats, strata: Integers | None = None) -> tuple[Floats,
 def cluster_sandwich(
     mixture: FittedMixture, panel: Panel, clusters: Integers, observed: Errors
 ) -> tuple[Errors, Floats]:
-    """With the outer product of the clusters' whitened scores.
+    """Of a nested model; with the outer product of the clusters' whitened scores.
 
     A large cluster draws the estimates towards itself. If its part of the whitened information is H, the square of its
     scores falls short by H H on average (Bell and McCaffrey 2002). Intervals get that back.

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import special
 from sklearn.utils import check_scalar
 
+from skgrowth._optimize.leverage import ClusterScores
 from skgrowth._optimize.small_samples import Stratum, corrected
 from skgrowth._utils.typing import Booleans, Floats, Integers
 
@@ -28,8 +29,8 @@ class Errors:
     ----------
     kind : str
     df : float
-        The degrees of freedom of its t and F distributions; infinite except for clusters. In a small class, robust
-        intervals and tests have fewer, which differ between estimates.
+        The degrees of freedom of its t and F distributions; infinite except for clusters. In a small class, or
+        where a few clusters carry an estimate, its intervals and tests have fewer.
     """
 
     kind: str
@@ -40,6 +41,7 @@ class Errors:
     draws: Floats | None = field(default=None, repr=False)  # bootstrap estimates
     strata: tuple[Stratum, ...] = field(default=(), repr=False)  # the small classes, over the directions of `root`
     lost: Floats | None = field(default=None, repr=False)  # like `root`: what the sandwich cannot see
+    clusters: tuple[Floats, ClusterScores] | None = field(default=None, repr=False)  # directions, and scores along them
 
     def slopes(self, function: Function, directions: Floats | None = None, step: float = 1e-3) -> Iterator[Floats]:
         """The delta method: what one standard deviation along each direction does to the function."""
@@ -61,6 +63,10 @@ class Errors:
         return pd.Series(wald_statistic(estimate, covariance, df.min()))
 
     def _corrected(self, function: Function, root: Floats) -> tuple[Floats, Floats]:
+        if self.clusters:
+            directions, scores = self.clusters
+            slopes = np.array(list(self.slopes(function, directions)))
+            return scores.corrected(slopes + 0 * root[:1])  # NaN where it is not identified
         lost = [] if self.lost is None else list(self.slopes(function, self.lost))
         wider, df = corrected(np.vstack([root, *lost]), root, self.strata)
         return wider, np.minimum(df, self.df)

@@ -28,7 +28,7 @@ from skgrowth._results.cautions import Caution
 from skgrowth._results.criteria import criterion, require_weight_type
 from skgrowth._results.naming import Naming, class_index
 from skgrowth._results.new_data import read_new_data, simulated
-from skgrowth._results.training_data import TrainingData, count_subjects, digest, weighted
+from skgrowth._results.training_data import TrainingData, count_subjects, digest, fingerprint, weighted
 from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Integers, Table
@@ -130,6 +130,16 @@ class FitResults:
             return self.remembered[1:]
         frame, panel = self.read(X)
         return frame, self.training.restored(panel, required=training)
+
+    def was_fitted_to(self, panel: Panel) -> bool:
+        """Whether these are the training subjects, in any order."""
+        if digest(panel) == self.training.digest:
+            return True
+        panel = panel.take(panel.informative())
+        if not (len(panel) and np.allclose(fingerprint(panel, self.model.roles), self.training.fingerprint)):
+            return False
+        log_likelihood = panel.weights @ self.mixture.evaluate(panel)[0]
+        return bool(np.isclose(log_likelihood, self.solution.log_likelihood, rtol=1e-7, atol=0))
 
     def remembering(self, X: Table) -> "FitResults":
         """For many analyses of the training data, which must not change meanwhile: they are read only once."""

@@ -54,9 +54,9 @@ class Adjustment(NamedTuple):
         return Logit.on(values[sample.rows], sample.fit.n_classes, constant=self.of_the_class is not None)
 
     def levels(self, sample: Sample) -> tuple[Floats, Booleans]:
-        """Who has each level of the covariates that have levels; and the terms that rest on a single subject.
+        """Who has each level of the covariates that have levels; and the terms that rest on one subject or cluster.
 
-        The scatter within a level is all that the sandwich knows of its error, and one subject shows none.
+        The scatter within a level is all that the sandwich knows of its error, and one shows none.
         """
         members, alone, start = [np.empty((len(sample.weights), 0))], np.zeros(len(self.terms), bool), 0
         for covariate in self.covariates:
@@ -64,7 +64,7 @@ class Adjustment(NamedTuple):
             dummies, start = self.values[sample.rows, own], own.stop
             if (dummies * (1 - dummies) == 0).all():
                 members.append(np.column_stack([1 - dummies.sum(axis=1), dummies]))
-                is_single = sample.headcounts @ members[-1] == 1
+                is_single = sample.n_units(members[-1]) == 1
                 alone[own] = is_single[0] | is_single[1:]
         return np.hstack(members), alone
 

@@ -28,7 +28,7 @@ class ThreeStep:
     method : str
     estimates : DataFrame
         By term and class: means or shares of a distal outcome, or odds ratios of predictors. Of a regression: each
-        class against the reference, and the covariates.
+        class against the reference, and the covariates. ``df`` are those behind each interval.
     pairwise : DataFrame
         For each term, ``class`` against ``versus``: a difference, or a ratio. No p-value is adjusted. A regression's
         ``estimate`` is on the scale of its linear predictor, here and in `estimates`, with any ratio beside it.
@@ -36,6 +36,8 @@ class ThreeStep:
         For each variable, the Wald test that the classes do not differ.
     n_subjects, n_missing : int
         The rows used, and those left out because a variable was missing.
+    n_clusters : int or None
+        Those that the errors allow for.
     class_sizes : Series
         How many of the subjects used are assigned to each class.
     class_shares : ndarray
@@ -62,6 +64,7 @@ class ThreeStep:
     overall: pd.DataFrame
     n_subjects: int
     n_missing: int
+    n_clusters: int | None
     class_sizes: pd.Series
     class_shares: Floats
     alpha: float
@@ -70,10 +73,16 @@ class ThreeStep:
     origin: float = 0.0
 
     @property
-    def heading(self) -> str:
-        """The method and the subjects, in a line."""
+    def method_text(self) -> str:
+        """The method and the subjects, in a phrase."""
+        clustered = f", with errors that allow for {counted(self.n_clusters, 'cluster')}" if self.n_clusters else ""
         left_out = f", and {self.n_missing:,} left out for missing values" if self.n_missing else ""
-        return f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}{left_out}. {self.description}"
+        return f"{TITLES[self.method]}: {counted(self.n_subjects, 'subject')}{left_out}{clustered}"
+
+    @property
+    def heading(self) -> str:
+        """That, and what the estimates are."""
+        return f"{self.method_text}. {self.description}"
 
     def __repr__(self) -> str:
         tables = {"Estimates": self.estimates, "Pairwise": self.pairwise, "Overall": self.overall}
@@ -90,7 +99,8 @@ class Tests:
         self.estimates, self.names, self.alpha, self.n_classes = estimates, names, alpha, sample.fit.n_classes
         sizes = np.bincount(sample.assigned[sample.rows], sample.headcounts, self.n_classes).astype(float)
         self.classes = sample.fit.classes()
-        counts = int(sample.rows.sum()), int((~sample.rows).sum()), pd.Series(sizes, self.classes)
+        self.n_clusters = None if sample.clusters is None else len(np.unique(sample.clusters[sample.rows]))
+        counts = int(sample.rows.sum()), int((~sample.rows).sum()), self.n_clusters, pd.Series(sizes, self.classes)
         self.facts = *counts, sample.fit.solution.shares, alpha  # as a result has them
         self.units = np.eye(len(estimates.values))  # the contrast that picks each result
 
@@ -128,7 +138,7 @@ class Tests:
     ) -> ThreeStep:
         """The results are the classes' coefficients, those of the terms, and the standardised values.
 
-        A term that is `alone` rests on one subject.
+        A term that is `alone` rests on one subject, or on one cluster.
         """
         others, stop = [k for k in range(self.n_classes) if k != reference], self.n_classes + len(terms)
         contrasts = np.hstack(
@@ -138,7 +148,8 @@ class Tests:
         columns = self._columns(contrasts)
         warn_of_loose(index[np.isnan(columns["std_error"])], "the outcome")
         if alone.any():
-            warn([IdentificationWarning(f"The effect of {quoted(compress(terms, alone))} rests on one subject.")])
+            unit = "cluster" if self.n_clusters else "subject"
+            warn([IdentificationWarning(f"The effect of {quoted(compress(terms, alone))} rests on one {unit}.")])
             for name in columns.keys() - {"estimate"}:
                 columns[name][len(others) :][alone] = np.nan
         estimates = pd.DataFrame(with_ratios(columns, ratio), index)
@@ -157,7 +168,7 @@ class Tests:
         root, wider, df = self._roots(contrasts)
         estimates = self.estimates.values @ contrasts
         columns = wald_columns(estimates, np.linalg.norm(wider, axis=0), self.alpha, df, support)
-        return columns | {"std_error": np.linalg.norm(root, axis=0)}
+        return columns | {"std_error": np.linalg.norm(root, axis=0), "df": df}
 
     def _units(self, term: Integers, number: Integers) -> Floats:
         return self.units[:, number * len(self.names) + term]
@@ -170,12 +181,16 @@ class Tests:
     def _roots(self, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
         """Those of the plain and the corrected covariance, NaN for what is not identified; the degrees of freedom."""
         root = self.estimates.root @ contrasts
+        if self.estimates.clusters is None:
+            wider, df = corrected(root, contrasts, self.estimates.strata)
+        else:
+            of_clusters, df = self.estimates.clusters.corrected(contrasts)
+            root = wider = np.vstack([root, of_clusters])
         drift, reach = (
             np.linalg.norm(each @ contrasts, axis=0) for each in (self.estimates.loose, self.estimates.reach)
         )
-        root[:, drift > 0.01 * reach] = np.nan
-        wider, df = corrected(root, contrasts, self.estimates.strata)
-        return root, wider, np.minimum(df, self.estimates.df)
+        root[:, drift > 0.01 * reach] = wider[:, drift > 0.01 * reach] = np.nan
+        return root, wider, df
 
     def _test(self, contrasts: Floats) -> dict[str, float]:
         """That all the contrasts are zero."""

@@ -45,7 +45,7 @@ def contrast(model: Fitted, expressions: Any, *, errors: str | Errors = "robust"
     Returns
     -------
     DataFrame
-        ``estimate``, ``std_error``, ``lower``, ``upper``, and ``p_value`` against 0.
+        ``estimate``, ``std_error``, ``lower``, ``upper``, ``p_value`` against 0, and the ``df`` behind those three.
 
     See Also
     --------
@@ -57,7 +57,7 @@ def contrast(model: Fitted, expressions: Any, *, errors: str | Errors = "robust"
     """
     fit = results_of(model)
     names, function = compiled(fit.parameterization, expressions)
-    return fit.errors(errors).table(function, alpha).set_axis(pd.Index(names, name="contrast"))
+    return fit.errors(errors).table(function, alpha, with_df=True).set_axis(pd.Index(names, name="contrast"))
 
 
 def wald_test(model: Fitted, hypotheses: Any, *, errors: str | Errors = "robust") -> pd.Series:

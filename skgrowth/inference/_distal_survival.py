@@ -54,8 +54,8 @@ def distal_survival(
     covariates : list of column names, or DataFrame, optional
         To adjust for. Subjects who lack one, or the event, are left out, and counted.
     membership_covariates : list of column names, optional
-        What the class depends on in the second step. By default `covariates`, without which a confounded effect is
-        biased. ``[]`` holds the model's own shares.
+        What the class depends on in the second step. By default `covariates` and any time of entry, without which a
+        confounded effect is biased. ``[]`` holds the model's own shares.
     baseline_hazard : {"weibull", "piecewise"} or list of float, default="weibull"
         "piecewise" is constant between the quartiles of the events' times; a list gives the cuts. With delayed
         entry, such a hazard and its curves start at the first entry.
@@ -97,12 +97,12 @@ def distal_survival(
     refuse_waves(fit, labels, "event")
     follow_up = Event.read(without_codes(frame, fit.declared_codes(frame, labels)), labels)[sample.counted]
     adjustment = Adjustment.read(sample, X, labels[:2], covariates, membership_covariates)
+    if membership_covariates is None and len(labels) > 2:
+        adjustment = adjustment._replace(of_the_class=np.column_stack([adjustment.values, follow_up[:, 2]]))
     sample = complete(sample, labels[:1], follow_up[:, :1], adjustment)
     n_missing, origin = int((~sample.rows).sum()), 0.0 if at is None else float(at)
     if at is not None:
-        check_scalar(at, "at", Real, min_val=0)
-        if not (follow_up[sample.rows, 0] > at).any():
-            raise ValueError(f"No subject was still followed after at={at:g}.")
+        _check_landmark(at, sample, follow_up[sample.rows])
         sample = replace(sample.where(follow_up[:, 0] > at), seen=_known_at(sample, at))
     time, status, entry = follow_up[sample.rows].T
     if not status.any():
@@ -124,8 +124,23 @@ def distal_survival(
     levels, alone = adjustment.levels(sample)
     tests = Tests(solve(sample, pose, levels), sample, [labels[1]], alpha)
     result = tests.regression(adjustment.terms, alone, reference, "hazard_ratio", index, PROBABILITY)
-    landmark = "" if at is None else f", among those followed beyond the landmark at {at:g}"
-    return replace(result, n_missing=n_missing, description=result.description + landmark, origin=origin)
+    description = f"{result.description}, with a {'Weibull' if cuts is None else 'piecewise'} baseline"
+    description += " and delayed entry" if entry.any() else ""
+    description += "" if at is None else f", among those followed beyond the landmark at {at:g}"
+    return replace(result, n_missing=n_missing, description=description, origin=origin)
+
+
+def _check_landmark(at: float, sample: Sample, follow_up: Floats) -> None:
+    check_scalar(at, "at", Real, min_val=0)
+    time, _, entry = follow_up.T
+    if not (time > at).any():
+        raise ValueError(f"No subject was still followed after at={at:g}.")
+    last_visit = sample.panel.observations.times.max()
+    if at < last_visit < entry.min():
+        raise ValueError(
+            f"The visits end at time {last_visit:g} and follow-up begins at {entry.min():g}, so at={at:g} would leave "
+            "nobody out. A landmark needs both on one clock: count the event's times from the visits' time zero."
+        )
 
 
 def _known_at(sample: Sample, landmark: float) -> Panel:
@@ -199,7 +214,8 @@ class _Hazards:
     def _log_likelihood(self, at: Floats, evidence: Evidence) -> tuple[Floats, Scores]:
         """Given that the subject lived to enter, whatever their class."""
         shares, levels, slopes, shape = (at[part] for part in self.parts)
-        logits, linear = self.logit.logits(shares, evidence.log_priors), np.minimum(slopes @ self.x, 200)
+        logits = self.logit.logits(shares) + (0 if self.logit.size else evidence.log_priors)
+        linear = np.minimum(slopes @ self.x, 200)
         of_class, of_subject = np.exp(levels), np.exp(linear)  # the hazard ratios
         log_hazard, by_shape = self.at_exit.log_hazard(shape)
         hazard, its_gradient = self.at_exit.cumulative(shape)

@@ -75,10 +75,10 @@ def reference_class(reference: int | str | None, fit: FitResults) -> int:
 
 def as_ratios(table: pd.DataFrame, ratio: str = "odds_ratio", logarithm: str = "log_odds") -> pd.DataFrame:
     """A table of logarithms as one of ratios. The standard error stays that of the logarithm."""
-    estimate, error, lower, upper, p_value = table.to_numpy().T
     with np.errstate(over="ignore"):
-        ratios = {ratio: np.exp(estimate), "lower": np.exp(lower), "upper": np.exp(upper)}
-    return pd.DataFrame(ratios | {"p_value": p_value, logarithm: estimate, "std_error": error}, table.index)
+        ratios = np.exp(table[["estimate", "lower", "upper"]]).rename(columns={"estimate": ratio})
+    others = table.filter(["p_value", "estimate", "std_error", "df"]).rename(columns={"estimate": logarithm})
+    return pd.concat([ratios, others], axis="columns")
 
 
 def effect_sizes(

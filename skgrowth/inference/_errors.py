@@ -11,8 +11,17 @@ from sklearn.utils import check_scalar
 from skgrowth._data.panel import Panel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.class_path import SearchSettings
-from skgrowth._optimize.curvature import CLUSTERED, Curvature, cluster_outer, cluster_sandwich, cluster_scores, sandwich
+from skgrowth._optimize.curvature import (
+    CLUSTERED,
+    Curvature,
+    cluster_outer,
+    cluster_sandwich,
+    cluster_scores,
+    sandwich,
+    whitened_scores,
+)
 from skgrowth._optimize.errors import Errors
+from skgrowth._optimize.leverage import ClusterScores, cluster_sums
 from skgrowth._optimize.refit import refit
 from skgrowth._results.clusters import cluster_codes, resampled, times_drawn
 from skgrowth._results.criteria import require_weight_type
@@ -28,9 +37,10 @@ from skgrowth.inference._variables import only, variables
 def cluster_errors(model: Fitted, X: Table, groups: Any = None, *, strata: Any = None) -> Errors:
     """Cluster-robust errors, for subjects in therapists, schools or sites, or in a survey's units and strata.
 
-    The sandwich sums scores within each of the G clusters and is multiplied by G / (G - 1). Intervals and tests use
-    G - 1 degrees of freedom. With strata that holds within each of them, about its own mean, as for sampling with
-    replacement; the degrees of freedom are then the clusters less the strata.
+    The sandwich sums scores within each of the G clusters and is multiplied by G / (G - 1). Intervals and tests have at
+    most G - 1 degrees of freedom, and are wider where a few clusters carry an estimate. With strata, the sandwich is
+    taken within each of them, about its own mean, as for sampling with replacement; the degrees of freedom are then
+    the clusters less the strata.
 
     Parameters
     ----------
@@ -68,13 +78,23 @@ def cluster_errors(model: Fitted, X: Table, groups: Any = None, *, strata: Any =
     if strata is None:
         panel, clusters = _clustered(fit, X, groups)
         assert clusters is not None
-        return cluster_sandwich(fit.mixture, panel, clusters, observed)[0]
+        if fit.model.roles.cluster:
+            return cluster_sandwich(fit.mixture, panel, clusters, observed)[0]
+        return _of_independent_subjects(fit, panel, clusters, observed)
     panel = fit.subjects(X, training=True)[1]
     rows = panel.informative()
     units, stratum_of = _survey_units(fit, panel, X, groups, strata)
     sums = cluster_scores(fit.mixture, panel.take(rows), units[rows], observed)
     outer, df = cluster_outer(np.pad(sums, ((0, len(stratum_of) - len(sums)), (0, 0))), stratum_of)
     return sandwich(observed, outer, f"stratified {CLUSTERED}", df)
+
+
+def _of_independent_subjects(fit: FitResults, panel: Panel, clusters: Integers, observed: Errors) -> Errors:
+    """Where the model takes the subjects for independent, their own scores show each cluster's leverage."""
+    scores, power = whitened_scores(fit.mixture, panel, observed), 2 if fit.weight_type == "sampling" else 1
+    outer, df = cluster_outer(cluster_sums(scores, panel.weights, clusters))
+    by_cluster = ClusterScores.of(scores, panel.weights, power, clusters)
+    return replace(sandwich(observed, outer, CLUSTERED, df), clusters=(observed.root, by_cluster))
 
 
 def bootstrap_errors(
@@ -203,7 +223,7 @@ def cluster_numbers(fit: FitResults, panel: Panel, X: Table, groups: Any, parame
         raise ValueError(f"'{column.name}' holds one cluster, and cluster-robust errors need several.")
     _refuse_split_clusters(fit, panel, clusters, str(column.name))
     if len(names) < 20:
-        warn([SolutionWarning(f"With only {len(names)} clusters, the errors are imprecise and tend to be too small.")])
+        warn([SolutionWarning(f"With only {len(names)} clusters, the errors are imprecise.")])
     return clusters
 
 

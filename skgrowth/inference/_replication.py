@@ -19,7 +19,7 @@ from skgrowth._optimize.refit import refit
 from skgrowth._results.clusters import cluster_codes
 from skgrowth._results.criteria import relative_entropy
 from skgrowth._results.results import Fitted, results_of
-from skgrowth._results.training_data import digest, subject_weight, weighted
+from skgrowth._results.training_data import subject_weight, weighted
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import counted
 from skgrowth._utils.workers import run
@@ -150,7 +150,7 @@ def replicate(model: Fitted, X: Table, *, sample_weight: Any = None, random_stat
     """
     fit = results_of(model, X)
     own_errors, panel = fit.errors("robust"), fit.read(X)[1]
-    if digest(panel) == fit.training.digest:
+    if fit.was_fitted_to(panel):
         raise ValueError("X holds the subjects that the model was fitted to. For those, use split_half.")
     if (sample_weight is None) != (fit.weight_type == "none"):
         raise ValueError("Pass sample_weight if, and only if, the model was fitted with weights. They may all be 1.")

@@ -15,10 +15,10 @@ from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.curvature import whitened_scores
+from skgrowth._optimize.leverage import ClusterScores
 from skgrowth._optimize.small_samples import SMALL, Stratum, make_strata, stratum_sums
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.results import FitResults
-from skgrowth._results.training_data import digest
 from skgrowth._utils.typing import Booleans, Floats, Integers, Table
 from skgrowth.inference._errors import cluster_numbers, curvature_of
 
@@ -86,11 +86,11 @@ class Estimates(NamedTuple):
     """The results, with their sampling distribution."""
 
     values: Floats
-    root: Floats  # of their covariance
+    root: Floats  # of their covariance, apart from that within `clusters`
     loose: Floats  # (directions, results): where the data leave them free to move
     reach: Floats  # likewise, for a step in each parameter; it is what those moves are measured against
     strata: tuple[Stratum, ...]
-    df: float
+    clusters: ClusterScores | None
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ class Sample:
         if fit.n_classes == 1:
             raise ValueError("This analysis compares classes, and this model has one.")
         panel = fit.subjects(X)[1]
-        counted, is_training = panel.informative(), digest(panel) == fit.training.digest
+        counted, is_training = panel.informative(), fit.was_fitted_to(panel)
         numbers = cluster_numbers(fit, panel, X, clusters, "clusters")
         panel = panel if counted.all() else panel.take(counted)
         # Given the class, an assignment must not depend on other variables, so the membership covariates get no say.
@@ -128,6 +128,12 @@ class Sample:
     @property
     def headcounts(self) -> Floats:
         return self.weights if self.fit.weight_type == "frequency" else np.ones(self.rows.sum())
+
+    def n_units(self, members: Floats) -> Floats:
+        """How many independent subjects or clusters each column of (subjects, sets) members has."""
+        if self.clusters is None:
+            return self.headcounts @ members
+        return np.array([len(np.unique(self.clusters[self.rows][each > 0])) for each in members.T])
 
     def where(self, rows: Booleans) -> "Sample":
         return replace(self, rows=self.rows & rows)
@@ -202,25 +208,24 @@ def solve(sample: Sample, pose: Callable[[Evidence], Problem], levels: Floats | 
     if sample.is_training:
         influence += through_fit.T @ whitened_scores(fit.mixture, sample.panel, errors).T
     members = evidence.posteriors.T if levels is None else np.hstack([evidence.posteriors.T, levels])
-    root, strata, df = _spread(sample, influence.T, members)
+    root, strata, clusters = _spread(sample, influence.T, members)
     root = root if sample.is_training else np.vstack([root, through_fit])
-    return Estimates(own.results, root, loose, slopes[:, size:], strata, df)
+    return Estimates(own.results, root, loose, slopes[:, size:], strata, clusters)
 
 
-def _spread(sample: Sample, influence: Floats, members: Floats) -> tuple[Floats, tuple[Stratum, ...], float]:
+def _spread(
+    sample: Sample, influence: Floats, members: Floats
+) -> tuple[Floats, tuple[Stratum, ...], ClusterScores | None]:
     """A root of the covariance; and the small classes or the clusters that its degrees of freedom follow from."""
     weights, power = sample.panel.weights, 2 if sample.fit.weight_type == "sampling" else 1
     if sample.clusters is not None:
-        count = len(np.unique(sample.clusters[sample.rows]))
-        sums = np.zeros((sample.clusters.max() + 1, influence.shape[1]))
-        np.add.at(sums, sample.clusters, influence * weights[:, None])
-        return _compact(sums * np.sqrt(count / max(count - 1, 1))), (), max(count - 1, 1)
+        return influence[:0], (), ClusterScores.of(influence, weights, power, sample.clusters)
     own = sample.weights
     members = members[:, own @ members < SMALL]
     strata: tuple[Stratum, ...] = ()
     if members.size:
         strata = make_strata(stratum_sums(influence[sample.rows], members, own, power), own @ members, 1, power)
-    return _compact(influence * weights[:, None] ** (power / 2)), strata, np.inf
+    return _compact(influence * weights[:, None] ** (power / 2)), strata, None
 
 
 def _compact(root: Floats) -> Floats:

@@ -99,8 +99,8 @@ def logit_slopes(values: Floats, n_classes: int, method: str) -> Estimator:
 
     def model(theta: Floats, link: Floats) -> tuple[Floats, Scores]:
         if method == "ml":
-            return logit.given(theta, 0, link)[:2]
-        logits = logit.logits(theta, 0)
+            return logit.given(theta, link)[:2]
+        logits = logit.logits(theta)
         total, priors = mixed(logits.copy())
         return (link * (logits - total)).sum(axis=0), [logit.scores(link - priors)]
 

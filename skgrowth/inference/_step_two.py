@@ -1,7 +1,7 @@
 """Two-step estimators (Bakk and Kuha 2018): each class's density of the trajectories stays as it was fitted."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.hermite_e import hermegauss
@@ -32,7 +32,10 @@ def standardised(values: Floats) -> tuple[Floats, Floats]:
 
 
 class Logit(NamedTuple):
-    """Of the class. Without columns, it has no parameter."""
+    """Of the class. Without columns it has no parameter, and stands for the model's own shares.
+
+    Otherwise it leaves those out: the covariates that they follow would confound an outcome not adjusted for them.
+    """
 
     columns: Floats  # (columns, subjects)
     scale: Floats
@@ -47,10 +50,8 @@ class Logit(NamedTuple):
     def size(self) -> int:
         return (self.n_classes - 1) * len(self.columns)
 
-    def logits(self, at: Floats, offset: Any) -> Floats:
-        logits = self._coefficients(at) @ self.columns
-        logits += offset
-        return logits
+    def logits(self, at: Floats) -> Floats:
+        return self._coefficients(at) @ self.columns
 
     def scores(self, pull: Floats) -> Block:
         """From those of the (classes, subjects) logits."""
@@ -59,9 +60,9 @@ class Logit(NamedTuple):
     def slopes(self, at: Floats) -> Floats:
         return self._coefficients(at)[:, 1:] / self.scale
 
-    def given(self, at: Floats, offset: Any, log_densities: Floats) -> tuple[Floats, Scores, Floats]:
+    def given(self, at: Floats, log_densities: Floats) -> tuple[Floats, Scores, Floats]:
         """The log-likelihoods of the trajectories, their scores, and the posteriors."""
-        logits = self.logits(at, offset)
+        logits = self.logits(at)
         values, posteriors = mixed(logits + log_densities)
         total, priors = mixed(logits)
         return values - total, [self.scores(posteriors - priors)], posteriors
@@ -74,10 +75,8 @@ class Logit(NamedTuple):
 def predictors(values: Floats, weights: Floats, evidence: Evidence) -> Problem:
     """Reports the (classes, terms) slopes against the last class."""
     logit = Logit.on(values, len(evidence.posteriors))
-    estimate = maximum(lambda at: logit.given(at, 0, evidence.log_densities)[:2], np.zeros(logit.size), weights)
-    return Problem(
-        estimate, lambda at, given: Terms(logit.given(at, 0, given.log_densities)[1], logit.slopes(at).ravel())
-    )
+    estimate = maximum(lambda at: logit.given(at, evidence.log_densities)[:2], np.zeros(logit.size), weights)
+    return Problem(estimate, lambda at, given: Terms(logit.given(at, given.log_densities)[1], logit.slopes(at).ravel()))
 
 
 class Averages:
@@ -178,7 +177,7 @@ class Outcome:
         def classes(at: Floats, given: Evidence) -> tuple[Floats, Scores, Floats]:
             if not logit.size:
                 return np.zeros(0), [], given.posteriors
-            return logit.given(at, given.log_priors, given.log_densities)
+            return logit.given(at, given.log_densities)
 
         shares = maximum(lambda at: classes(at, evidence)[:2], np.zeros(logit.size), weights)
         fitted_classes = classes(shares, evidence)

@@ -19,7 +19,7 @@ class Later(NamedTuple):
 
     key: str
     title: str
-    summary: str
+    method: str
     tables: dict[str, tuple[str, pd.DataFrame | str]]  # by key: a caption, and the table or why it is withheld
     shown: ThreeStep | None  # unless it is withheld
     level: str
@@ -47,7 +47,7 @@ def read_analyses(analyses: Any, fit: FitResults, fewest: int) -> list[Later]:
         shown = None if too_few(result.class_sizes, fewest).any() else result
         if shown is None:
             tables = {f"analysis-{at}": ("", f"It is withheld, as a class has fewer than {fewest} subjects in it.")}
-        found.append(Later(f"analysis-{at}", str(title), result.heading, tables, shown, level(result.alpha)))
+        found.append(Later(f"analysis-{at}", str(title), result.method_text, tables, shown, level(result.alpha)))
     return found
 
 

@@ -118,7 +118,8 @@ def test_a_mixtures_errors_match_finite_differences_of_the_plain_density():
 
 def test_intervals_and_p_values_follow_from_the_errors(panel, curve):
     clustered = inference.cluster_errors(curve, panel, panel["g"].astype(str))
-    for errors, reference in [("robust", stats.norm), (clustered, stats.t(36))]:
+    stratified = inference.cluster_errors(curve, panel, "g", strata=np.zeros(len(panel)))
+    for errors, reference in [("robust", stats.norm), (stratified, stats.t(36))]:
         table = curve.parameters(errors, alpha=0.1)
         slope, variance, z = table.loc["linear~x"], table.loc["var(linear)"], reference.isf(0.05)
         assert slope["upper"] == pytest.approx(slope["estimate"] + z * slope["std_error"])
@@ -126,6 +127,10 @@ def test_intervals_and_p_values_follow_from_the_errors(panel, curve):
         assert inference.wald_test(curve, "linear~x", errors=errors)["p_value"] == pytest.approx(slope["p_value"])
         spread = np.exp(z * variance["std_error"] / variance["estimate"])
         assert variance["lower"] == pytest.approx(variance["estimate"] / spread)
+    slope = curve.parameters(clustered, alpha=0.1).loc["linear~x"]
+    jackknifed, reference = (slope["upper"] - slope["estimate"]) / stats.t(slope["df"]).isf(0.05), stats.t(slope["df"])
+    assert slope["df"] < 36
+    assert slope["p_value"] == pytest.approx(2 * reference.sf(slope["estimate"] / jackknifed))
     text = curve.summary(clustered, alpha=0.1)
     assert all(part in text for part in ("cluster-robust errors", "90% interval", f"{LAVAAN['cluster'][1]:.3g}"))
 

@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRe
 
 import skgrowth as sg
 from skgrowth.exceptions import IdentificationWarning
-from skgrowth.inference import distal_outcome, distal_survival, membership_predictors
+from skgrowth.inference import distal_outcome, distal_survival, membership_predictors, pool
 
 EVENT = ("time", "died")
 
@@ -94,12 +94,12 @@ def test_survival_maximises_a_plain_likelihood(small):
     densities, age = (model.predict_proba(X) / model.weights_).T, X["age"].to_numpy()
 
     def deviance(p):
-        priors = expit(np.outer([1, -1], p[0] + p[1] * age))
+        priors = expit(np.outer([1, -1], p[0] + p[1] * age + p[6] * X["entry"]))
         weibull = stats.weibull_min(np.exp(p[5]), scale=np.exp(-(p[2:4, None] + p[4] * age) / np.exp(p[5])))
         fate = np.where(X["died"], weibull.pdf(X["time"]), weibull.sf(X["time"]))
         return -np.log((priors * densities * fate).sum(axis=0) / (priors * weibull.sf(X["entry"])).sum(axis=0)).sum()
 
-    p = optimize.minimize(deviance, np.zeros(6)).x
+    p = optimize.minimize(deviance, np.zeros(7)).x
     result = distal_survival(model, X, (*EVENT, "entry"), covariates=["age"], times=[2])
     assert_allclose(result.estimates["estimate"], [p[2] - p[3], p[4]], atol=1e-3)
     survival = np.exp(-np.exp(p[2:4, None] + p[4] * age) * 2 ** np.exp(p[5])).mean(axis=1)
@@ -174,6 +174,8 @@ def test_a_separated_class_leaves_the_other_contrasts_their_errors():
 
 
 def test_refusals(small):
+    model, X = small
+    X = X.assign(**{"first age": 60, "last age": 60 + X["time"]})
     for function, options, message in [
         (distal_outcome, {"outcome": "gaussian", "family": "poisson"}, "needs counts"),
         (distal_outcome, {"outcome": "gaussian", "family": "bernoulli"}, "other values than 0 and 1"),
@@ -183,10 +185,11 @@ def test_refusals(small):
         (distal_survival, {"event": (EVENT[0], {"death": EVENT[1]})}, "takes one status"),
         (distal_survival, {"event": EVENT, "at": 4}, "No subject was still followed after at=4"),
         (distal_outcome, {"outcome": "age", "covariates": ["age"]}, "among its own covariates"),
+        (distal_survival, {"event": ("last age", "died", "first age"), "at": 1}, "both on one clock"),
         (distal_survival, {"event": EVENT, "at": 1, "times": [0.5]}, "must lie after 1"),
     ]:
         with pytest.raises(ValueError, match=message):
-            function(*small, **options)
+            function(model, X, **options)
 
 
 def test_the_forest_plot_draws_the_estimates(small):
@@ -209,6 +212,7 @@ def test_the_report_shows_an_analysis_unless_a_class_has_few_subjects_in_it(smal
     page = sg.write_report(model, X, tmp_path / "r.html", analyses={"<whole>": whole, "few": few}).read_text("utf-8")
     shown, withheld = page.split("<h3>&lt;whole&gt;</h3>")[1].split('<h2 id="search">')[0].split("<h3>few</h3>")
     assert f">{whole.estimates.at['age', 'estimate']:.3f}" in shown
+    assert "Two-step: 250 subjects.</figcaption>" in shown
     assert "withheld" in withheld
     assert "<table>" not in withheld
 
@@ -269,3 +273,47 @@ def test_a_forest_plot_shows_the_digits_of_small_effects(small):
     texts = [label.get_text() for label in display.ax_.child_axes[0].get_yticklabels()]
     pyplot.close(display.figure_)
     assert_allclose([float(text.split()[0]) for text in texts], result.estimates["estimate"], rtol=0.03)
+
+
+def test_a_class_that_is_commoner_among_later_entrants_keeps_its_hazard_ratio(large):
+    model, X = large
+    rng = np.random.default_rng(1)
+    entry = rng.normal(72 + 3 * X["k"], 4)
+    time = 90 * ((entry / 90) ** 9 + rng.exponential(size=len(X)) / np.exp(0.7 * X["k"])) ** (1 / 9)
+    X = X.assign(entry=entry, time=np.minimum(time, entry + 8), died=time < entry + 8)
+    effect = distal_survival(model, X, (*EVENT, "entry"), reference=0).estimates.iloc[0]
+    assert effect["estimate"] == pytest.approx(0.7, abs=3 * effect["std_error"])
+    assert effect["std_error"] < 0.05
+
+
+def test_a_crude_effect_stays_crude_after_a_model_with_membership_covariates(large):
+    model, X = large
+    model = clone(model).set_params(membership_covariates=["age"]).fit(X)
+    crude = distal_outcome(model, X, "gaussian", family="gaussian", reference=0).estimates["estimate"].item()
+    assert crude == pytest.approx(X.groupby("k")["gaussian"].mean().diff().iloc[1], abs=0.05)
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_the_order_of_the_rows_does_not_matter(small, name):
+    model, X = small
+    one, other = (ANALYSES[name](model, each, clusters="site").pairwise for each in (X, X.sort_values("age")))
+    assert_allclose(other, one, rtol=1e-3)
+
+
+def test_a_level_of_one_cluster_has_no_error_and_one_of_two_is_tested_at_its_level(small):
+    model, X = small
+    options = {"outcome": "gaussian", "covariates": ["urban"], "clusters": "site"}
+    with pytest.warns(IdentificationWarning, match="rests on one cluster"):
+        table = distal_outcome(model, X.assign(urban=X["site"] == 0), **options).estimates
+    assert table["p_value"].isna().tolist() == [False, True]
+    pairs = [(first, (first + gap) % 25) for first in range(25) for gap in (1, 2, 3)]
+    tables = [distal_outcome(model, X.assign(urban=X["site"].isin(pair)), **options).estimates for pair in pairs]
+    assert np.mean([each["p_value"].iloc[-1] < 0.05 for each in tables]) < 0.08
+
+
+def test_pooling_keeps_the_clusters_degrees_of_freedom(small):
+    model, X = small
+    model = clone(model).set_params(membership_covariates=["age"])
+    sets = [X.assign(age=X["age"].mask(X.index < 3, value)) for value in (-1, 0, 1)]
+    table = pool(model, sets, analysis=lambda fit, X: distal_outcome(fit, X, "gaussian", clusters="site").pairwise)
+    assert 10 < table["df"].item() < 24

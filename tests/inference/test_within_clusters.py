@@ -299,8 +299,13 @@ def test_intervals_cover_when_one_cluster_holds_most_subjects():
         Y = rng.normal(0, 0.7, 20)[site, None] + rng.normal(size=(len(site), 1)) + rng.normal(size=(len(site), 4))
         X = pd.DataFrame(Y).add_prefix("y_").assign(site=site)
         model = sg.LatentGrowthCurve(outcome="y", random_effects=["intercept"]).fit(X)
-        slope = model.parameters(inference.cluster_errors(model, X, "site")).loc["linear"]
-        covered.append([abs(slope["estimate"]) < 2.09 * slope["std_error"], slope["p_value"] > 0.05])
-    plain, corrected = np.mean(covered, axis=0)
+        level = model.parameters(inference.cluster_errors(model, X, "site")).loc["intercept"]
+        slope = model.set_params(nested=sg.Nested("site")).fit(X).parameters().loc["linear"]
+        covered.append(
+            [[abs(row["estimate"]) < 2.09 * row["std_error"], row["p_value"] > 0.05] for row in (level, slope)]
+        )
+    (plain_level, jackknifed), (plain, corrected) = np.mean(covered, axis=0)
+    assert plain_level < 0.5
+    assert jackknifed > 0.93
     assert plain < 0.85
     assert 0.9 < corrected < 0.99

@@ -151,7 +151,7 @@ def test_interactions_are_recomputed_in_every_profile(X):
     assert_allclose(model.parameters()["estimate"], by_hand.parameters()["estimate"], atol=1e-6)
     found = inference.simple_trajectories(model, {"x": [3], "g": ["f", "m"]}).loc[3, "m", 0, "linear"]
     expected = inference.contrast(model, "linear + 3*linear~x + linear~g=m + 3*linear~x:g=m + 9*linear~x:x").iloc[0]
-    assert_allclose(found, expected, rtol=1e-6)
+    assert_allclose(found, expected[found.index], rtol=1e-6)
     line = inference.class_curves(model, [0, 1], profile={"x": 3, "g": "m"})["estimate"]
     assert np.diff(line)[0] == pytest.approx(found["estimate"])
     assert_allclose(

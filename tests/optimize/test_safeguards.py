@@ -51,6 +51,15 @@ def test_a_far_time_zero_is_named_where_it_changes_the_model(X, options, cause):
     assert not any("time zero" in each for each in model.set_params(times=range(5)).fit(X).cautions_)
 
 
+@pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning")
+def test_a_tie_at_a_far_time_zero_is_named_unless_the_basis_has_its_own_origin(X):
+    model = sg.LGMMClassifier(2, outcome="y", times=range(2000, 2005), equal=["intercept"], random_state=0)
+    with pytest.warns(DataWarning, match="A constraint refers to the growth factors at time zero"):
+        model.fit(X)
+    model.set_params(basis=sg.basis.Polynomial(1, origin=2000)).fit(X)
+    assert not any("refers to the growth factors" in each for each in model.cautions_)
+
+
 @pytest.mark.parametrize(
     "refit",
     [inference.invariance_tests, model_selection.select_degrees, model_selection.select_powers, inference.pool],

@@ -54,12 +54,14 @@ class GrowthFactors(Component):
     def check_data(self, panel: Panel) -> Iterator[DataWarning]:
         for process in (each for each in self.model.repeated if not each.follows):
             first, last = process.time_range
-            reason = max(first, -last) > FAR * (last - first) > 0 and _depends_on_time_zero(self.model, process)
+            is_far = max(first - process.origin, process.origin - last) > FAR * (last - first) > 0
+            reason = is_far and _depends_on_time_zero(self.model, process)
             if reason:
+                origin = f"{process.origin:.10g}" if process.origin else "zero"
                 yield DataWarning(
-                    f"{reason} refers to the growth factors at time zero, while the visits run from {first:.10g} to "
-                    f"{last:.10g}. That changes the model, not just its units. Count time from a meaningful point, "
-                    "such as the first wave."
+                    f"{reason} refers to the growth factors at time {origin}, while the visits run from {first:.10g} "
+                    f"to {last:.10g}. That changes the model, not just its units. Count time from a meaningful point, "
+                    "such as the first wave, or give it as the origin of a Polynomial."
                 )
 
 
@@ -103,6 +105,7 @@ def _depends_on_time_zero(model: Model, process: Process) -> str:
         for name in names:
             predicted.setdefault(name, set()).update(own if key is None else factors.find(key, "growth_covariates"))
     constrained = {*specification.fixed, *specification.class_specific, *specification.group_specific}
+    constrained.update(specification.shared, *specification.ties)
     lower = [factors.names[j] for j in own[:-1]]
     names_a_lower = any(name.startswith(each) or f"({each}" in name for name in constrained for each in lower)
     splits_psi = len(set(own) & set(factors.random)) > 1 and len(constrained & set(PSI_KINDS)) == 1
