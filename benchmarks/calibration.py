@@ -13,8 +13,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy import stats
-from scipy.special import expit
+from scipy import special, stats
 
 import skgrowth as sg
 from skgrowth import inference
@@ -40,7 +39,7 @@ def simulate(name, rng):
     priors = PRIORS[name]
     truth = {f"{each}[{k}]": priors[each].rvs(random_state=rng) for each in ("intercept", "linear") for k in (0, 1)}
     truth["membership[0]"] = priors["membership"].rvs(random_state=rng)
-    classes = (rng.uniform(size=SUBJECTS) > expit(truth["membership[0]"])).astype(int)
+    classes = (rng.uniform(size=SUBJECTS) > special.expit(truth["membership[0]"])).astype(int)
     factors = np.array([[truth[f"intercept[{k}]"], truth[f"linear[{k}]"]] for k in (0, 1)])[classes]
     design = np.array([np.ones(len(TIMES)), TIMES])
     if "Poisson" in name:

@@ -13,7 +13,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import skgrowth as sg
 
@@ -37,10 +37,10 @@ def missing_covariates(rng: Rng, n: int = 1000) -> Design:
     """The entropy is near 0.6. A third of each covariate is missing, more often after a high first visit."""
     treated = rng.random(n) < 0.5
     age = rng.normal(0.3 * treated)
-    curves, truth = two_classes(rng, rng.random(n) > expit(0.4 - 0.8 * age), gap=1.5)
+    curves, truth = two_classes(rng, rng.random(n) > special.expit(0.4 - 0.8 * age), gap=1.5)
     y = curves + np.outer(treated, 0.4 * TIMES) + rng.normal(size=curves.shape)
     covariates = pd.DataFrame({"age": age, "treated": treated * 1.0}).mask(
-        rng.random((n, 2)) < expit(y[:, :1] / 2 - 1.2)
+        rng.random((n, 2)) < special.expit(y[:, :1] / 2 - 1.2)
     )
     settings = {"membership_covariates": ["age"], "growth_covariates": {"linear": ["treated"]}}
     truth = {"membership~age[0]": -0.8, "linear~treated": 0.4, "membership[0]": 0.4, **truth}
@@ -50,7 +50,7 @@ def missing_covariates(rng: Rng, n: int = 1000) -> Design:
 def clusters(rng: Rng, count: int = 100, size: int = 10) -> Design:
     clinic = np.arange(count).repeat(size)
     level, odds = rng.normal(size=(2, count))[:, clinic]
-    curves, truth = two_classes(rng, rng.random(len(clinic)) > expit(0.4 + odds))
+    curves, truth = two_classes(rng, rng.random(len(clinic)) > special.expit(0.4 + odds))
     X = table(y=curves + 0.7 * level[:, None] + rng.normal(size=curves.shape)).assign(clinic=clinic)
     truth = {"var(intercept@clinic)": 0.49, "membership~clinic[0]": 1, "membership[0]": 0.4, **truth}
     return sg.LGMMClassifier(2, outcome="y", nested=sg.Nested("clinic", ["intercept", "membership"]), **LEVEL), X, truth
@@ -99,7 +99,9 @@ def own_rate(rng: Rng, n: int = 200) -> Design:
 
 def two_parts(rng: Rng, n: int = 400) -> Design:
     whether, amount = rng.multivariate_normal([0, 1], [[2, 0.5], [0.5, 0.5]], n).T[:, :, None]
-    y = (rng.random((n, 5)) < expit(whether + 0.2 * TIMES)) * np.exp(amount + 0.1 * TIMES + rng.normal(0, 0.6, (n, 5)))
+    y = (rng.random((n, 5)) < special.expit(whether + 0.2 * TIMES)) * np.exp(
+        amount + 0.1 * TIMES + rng.normal(0, 0.6, (n, 5))
+    )
     truth = {"cov(any.intercept,amount.intercept)": 0.5, "var(any.intercept)": 2, "var(amount.intercept)": 0.5}
     truth |= {"any.linear": 0.2, "amount.intercept": 1, "amount.linear": 0.1}
     return sg.LGMMClassifier(1, outcome=sg.TwoPart("y"), missing_values=[], **LEVEL), table(y=y), truth
@@ -109,7 +111,7 @@ def diagnosis(rng: Rng, n: int = 800) -> Design:
     high = rng.random(n) < 0.4
     curves, truth = two_classes(rng, high)
     X = table(y=curves + rng.normal(size=curves.shape)).assign(
-        ill=rng.random(n) < expit(0.5 * curves[:, 0] - 1.0 * high)
+        ill=rng.random(n) < special.expit(0.5 * curves[:, 0] - 1.0 * high)
     )
     model = sg.LGMMClassifier(2, outcome="y", distal_outcomes=["ill"], family={"ill": "bernoulli"}, **LEVEL)
     return model, X, {"ill~intercept": 0.5, "ill[0]": 0, "ill[1]": -1, **truth}

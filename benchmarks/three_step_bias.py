@@ -11,7 +11,7 @@ import warnings
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit, ndtr
+from scipy import special
 from scipy.stats import poisson
 
 import skgrowth as sg
@@ -30,7 +30,7 @@ def simulate(rng: np.random.Generator, n_sites: int) -> pd.DataFrame:
         return np.sqrt(0.2) * rng.normal(size=SUBJECTS)[site] + np.sqrt(0.8) * rng.normal(size=SUBJECTS)
 
     def uniform() -> np.ndarray:
-        return ndtr(normal())
+        return special.ndtr(normal())
 
     classes, own = (3 * uniform()).astype(int), rng.normal(0, np.sqrt(0.5), SUBJECTS)
     Y = (INTERCEPTS[classes] + own)[:, None] + SLOPES[classes, None] * TIMES + rng.normal(size=(SUBJECTS, 5))
@@ -49,7 +49,7 @@ def simulate(rng: np.random.Generator, n_sites: int) -> pd.DataFrame:
             following=effect + own + normal(),
             event=uniform() < 0.2 + 0.4 * effect,
             confounded=effect + 0.5 * x + normal(),
-            binary=uniform() < expit(effect + 0.5 * x - 0.7),
+            binary=uniform() < special.expit(effect + 0.5 * x - 0.7),
             count=poisson.ppf(uniform(), np.exp(effect + 0.3 * x)),
             time=np.minimum(time, end),
             died=time < end,
