@@ -23,6 +23,8 @@ _NO_ANSWER = re.compile(
     r"|keine angabe|weiss nicht|verweiger|ne sait pas|no sabe|no contesta|weet niet"
 )
 
+MOST_CODES = 50  # that a message offers to treat as missing
+
 
 class Variable(NamedTuple):
     """One variable's numbers, one after another. It has a label for each wave."""
@@ -189,6 +191,11 @@ def _refuse(
         return
     everywhere = list(dict.fromkeys(code for each in suggested.values() for code in each))
     numbers = [code for code in everywhere if not isinstance(code, str)]
+    if len(numbers) > MOST_CODES + sum(map(len, declared.values())):
+        raise ValueError(
+            f"{' '.join(findings)} So many values are no codes. If they are in other units or from another origin, "
+            "convert them; if they are slips, correct them. If they are real, pass missing_values=[]."
+        )
     real = (np.where(found.get(at, False), np.nan, each.values) for at, each in enumerate(variables) if not each.levels)
     clash = any(np.isin(values, numbers).any() for values in real) or [] in declared.values()
     needed = any(far.any() and variables[at].role != "outcome" for at, far in found.items())

@@ -1,6 +1,7 @@
 """Put a model together from the user's settings and the components that these call for."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -62,6 +63,20 @@ def assemble(roles: Roles, specification: Specification, summaries: Summaries[Pa
     model.layout = ParameterLayout(model)
     model.plan = KernelPlan(model)
     return model
+
+
+def with_covariates_of(model: Model, panel: Panel) -> Model:
+    """The same model, but with the covariates that have gaps distributed as in these subjects.
+
+    The likelihood is measured from that distribution, so a refit would otherwise gain by describing the covariates.
+    """
+    if model.covariates is None:
+        return model
+    summaries = deepcopy(model.summaries)
+    del summaries["gaps in covariates"]["estimates"]
+    other = assemble(model.roles, model.specification, Summaries(summaries, panel))
+    other.plan.level = model.plan.level
+    return other
 
 
 def new_model(roles: Roles, specification: Specification, panel: Panel) -> Model:

@@ -70,7 +70,7 @@ class Scaling:
         self.centres, self.units = np.repeat([(each.centre, each.unit) for each in processes], counts, axis=0).T
         self.wave_times = np.concatenate([process.filled_times() for process in processes])
         repeated = slice(max(each.waves.stop for each in processes if each.series.role == "growth"))
-        learnt = summaries.learn("covariates", lambda panel: _describe_covariates(panel, repeated, centre_varying))
+        learnt = summaries.learn("covariates", lambda panel: describe_covariates(panel, repeated, centre_varying))
         self.growth, self.membership = Standardiser(*learnt["growth"]), Standardiser(*learnt["membership"])
         self.varying = Standardiser(*learnt["varying"])
         #: The time-varying covariates as they stand in the columns.
@@ -89,7 +89,7 @@ class Scaling:
         return (y - self.centres) / self.units
 
 
-def _describe_covariates(panel: Panel, repeated: slice, centre_varying: bool) -> dict:
+def describe_covariates(panel: Panel, repeated: slice, centre_varying: bool) -> dict:
     own = panel.waves(repeated)
     varying = centre_and_scale(own.observations.cells.varying, own.visit_weights())
     filled = np.where(np.isnan(panel.observations.cells.varying), varying[0], panel.observations.cells.varying)

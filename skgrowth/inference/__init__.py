@@ -24,9 +24,10 @@ from skgrowth.inference._misfit import modification_indices, residual_moments
 from skgrowth.inference._missing import little_test, missing_patterns
 from skgrowth.inference._moderation import conditional_effects, regions_of_significance, simple_trajectories
 from skgrowth.inference._nested import invariance_tests, likelihood_ratio_test
+from skgrowth.inference._new_cohort import replicate
 from skgrowth.inference._pooling import pool
 from skgrowth.inference._power import power, sample_size
-from skgrowth.inference._replication import bootstrap_stability, replicate, split_half
+from skgrowth.inference._replication import bootstrap_stability, split_half
 from skgrowth.inference._residuals import (
     moment_check,
     outlying_subjects,
