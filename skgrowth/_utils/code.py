@@ -31,6 +31,8 @@ def as_code(value: Any) -> str:
     if isinstance(value, list | tuple | Set | ValuesView):
         items = [as_code(each) for each in value]
         return "[" + ", ".join(items) + "]"
+    if isinstance(value, float) and not np.isfinite(value):
+        return f"float('{value}')"
     return repr(value) if isinstance(value, _LITERALS) else OMITTED
 
 

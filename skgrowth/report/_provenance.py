@@ -3,6 +3,7 @@
 import inspect
 import platform
 import re
+from importlib import import_module
 from importlib.metadata import version
 from numbers import Integral
 from typing import Any
@@ -16,10 +17,22 @@ from skgrowth._utils.code import OMITTED, as_code
 from skgrowth._utils.options import is_list
 
 _PACKAGES = ("skgrowth", "scikit-learn", "numpy", "scipy", "pandas", "matplotlib")
+_MODULES = ("skgrowth", "skgrowth.basis", "skgrowth.families", "sklearn.model_selection")  # of a call's arguments
 
 
 def versions() -> dict[str, str]:
     return {**{name: version(name) for name in _PACKAGES}, "Python": platform.python_version()}
+
+
+def imports(call: str) -> str:
+    """The lines that define the names in a call."""
+    used = set(re.findall(r"(?<![.\w])(\w+)\(", call))
+    lines = ["import skgrowth"]
+    for module in _MODULES:
+        names = sorted(used.intersection(import_module(module).__all__))
+        if names:
+            lines.append(f"from {module} import {', '.join(names)}")
+    return "\n".join(lines)
 
 
 def calls(model: Any) -> tuple[str, str]:

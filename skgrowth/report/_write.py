@@ -185,6 +185,7 @@ def write_report(
             n_influential=int((inference.subject_influence(fit, X)["influence"] > 1).sum()),
             n_reached_best=_model_tables.n_reached_best(fit),
             versions=_provenance.versions(),
+            imports=_provenance.imports(source),
             source=source,
             afterwards=afterwards,
             items=_grolts.ITEMS,

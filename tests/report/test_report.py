@@ -1,6 +1,7 @@
 import errno
 import os
 import re
+from html import unescape
 
 import joblib
 import numpy as np
@@ -251,3 +252,16 @@ def test_a_subject_with_an_event_and_no_visit_is_not_reported_as_left_out(report
     model = sg.GBTMRegressor(outcome="y", event=("time", "died"))
     assert "leaves out" not in report(enumerate_classes(model, X), X).text
     assert "leaves out 3 rows" in report(enumerate_classes(model.set_params(event=None), X), X).text
+
+
+def test_the_printed_call_runs_as_it_stands(tmp_path):
+    X = one_population()
+    family = sg.families.CensoredNormal(-100, np.inf)
+    model = sg.GBTMRegressor(basis=sg.basis.Polynomial(1, origin=2), family=family, random_state=0)
+    enumeration = enumerate_classes(model, X, 1, cv=KFold(2))
+    page = Page(sg.write_report(enumeration, X, tmp_path / "report.html"))
+    code = re.search(r"import skgrowth\s.*?\.fit\(X\)", unescape(page.source), re.DOTALL)[0]
+    imports, call = code.split("\n\n")
+    names = {"X": X}
+    exec(imports, names)
+    pd.testing.assert_frame_equal(eval(call, names).results_, enumeration.results_)
