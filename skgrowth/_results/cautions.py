@@ -98,9 +98,9 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
     for k, wave in solution.outlying.items():
         yield Caution(
             f"outlying subjects at {wave}",
-            f"Class {called(k)} holds a few outlying subjects, about {solution.sample_shares[k] * n_subjects:.1f}, "
-            f"whom '{wave}' sets apart most. inference.outlying_subjects(model, X) names them. Check their values; an "
-            "enumerator's min_class_share asks for a solution without such a class.",
+            f"Class {called(k)} holds a few outlying subjects, whom '{wave}' sets apart most: fewer than {HANDFUL} are "
+            "assigned to it. inference.outlying_subjects(model, X) names them. Check their values; an enumerator's "
+            "min_class_share asks for a solution without such a class.",
         )
     for outcome in parameterization.specification.sides or [None]:
         shares = solution.sample_shares @ parameterization.margin(outcome)

@@ -71,7 +71,7 @@ class Chain:
 
     def _regression(self, name: str, summaries: Floats) -> Regression:
         codes = self.coded[name]
-        kind = LevelRegression if set(np.unique(codes[~self.gaps[name]])) == {0, 1} else NumberRegression
+        kind = LevelRegression if len(np.unique(codes[~self.gaps[name]])) == 2 else NumberRegression
         return kind(self._predictors(name, self.coded, summaries), codes, self.rng)
 
     def _proposed(self, name: str, regression: Regression, summaries: Floats) -> tuple[Any, Floats]:

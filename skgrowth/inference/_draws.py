@@ -48,10 +48,11 @@ class LevelRegression(_Regression):
 
     def __init__(self, predictors: Floats, codes: Floats, rng: np.random.Generator) -> None:
         super().__init__(predictors)
-        self.levels, self.examples = np.unique(_level_numbers(codes), return_index=True)  # a subject who has each
+        # The examples are a subject who has each level.
+        self.levels, self.examples, places = np.unique(_level_numbers(codes), return_index=True, return_inverse=True)
         weights = rng.exponential(size=len(codes)) / PRIOR  # against the default penalty of 1
         logit = LogisticRegression(solver="newton-cholesky", fit_intercept=False)
-        self.logit = logit.fit(self.design(predictors), _level_numbers(codes), weights)
+        self.logit = logit.fit(self.design(predictors), places, weights)
 
     def log_chances(self, predictors: Floats) -> Floats:
         """(subjects, levels)."""

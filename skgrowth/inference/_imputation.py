@@ -41,7 +41,7 @@ def impute(
 
     Each round refits the model to a Bayesian bootstrap. Then, for each gap, it proposes values from a regression on the
     other covariates, and picks one by how likely it makes the subject's data. That regression is normal and linear
-    for numbers, and a multinomial logit for categories and for numbers that are all 0 or 1. The waves' own gaps are
+    for numbers, and a multinomial logit for categories and for numbers with two values. The waves' own gaps are
     left as they are. With ``nested``, a round resamples whole clusters and draws their effects; the regression still
     takes each covariate to be a subject's own.
 

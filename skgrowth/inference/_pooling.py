@@ -1,6 +1,7 @@
 """Combine fits to imputed data sets."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
 from skgrowth._optimize.alignment import matched
 from skgrowth._optimize.errors import PROBABILITY, UNBOUNDED, Columns, Support, wald_columns
 from skgrowth._results.criteria import CRITERIA
+from skgrowth._results.naming import class_sets
 from skgrowth._results.renumbering import renumbered
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._results.tables import support
@@ -39,7 +41,8 @@ def pool(
     Parameters
     ----------
     estimator : estimator or ClassEnumerator
-        An enumerator chooses in each set, and the number of classes that most sets choose is pooled.
+        An enumerator chooses in each set, and the number of classes that most sets choose is pooled. If it is fitted,
+        what you settled with ``choose`` and ``name_classes`` is kept.
     datasets : list of DataFrame
         From `impute`, or your own. They must hold the same subjects in the same order.
     analysis : callable, optional
@@ -54,7 +57,7 @@ def pool(
     Returns
     -------
     DataFrame or Bunch
-        As ``parameters()``, with the classes numbered as in the first set; and Barnard and Rubin's ``df``, and
+        As ``parameters()``, with any unnamed classes numbered as in the first set; Barnard and Rubin's ``df``; and
         ``missing_information``, the share of the variance that is due to the gaps. For an enumerator, that table is
         ``pooled_``, beside ``n_components_``, each set's ``choices_``, and the mean criteria as ``results_``.
 
@@ -79,20 +82,20 @@ def pool(
         raise ValueError("The data sets must hold the same subjects in the same order.")
     tasks = ((clone(estimator), X, None, sample_weight) for X in datasets)
     fitted = list(run(type(estimator).fit, tasks, n_jobs))
+    own = getattr(estimator, "fit_results_", None)
     if not enumerates:
-        return _pooled([results_of(each) for each in fitted], datasets, analysis, errors, alpha)
+        return _pooled([results_of(each) for each in fitted], own, datasets, analysis, errors, alpha)
     choices = pd.Series([each.n_components_ for each in fitted], name="n_components").rename_axis("set")
-    k = int(choices.mode().min())
-    results = (
-        pd.concat([each.results_[["log_likelihood", *CRITERIA, "entropy"]] for each in fitted]).groupby(level=0).mean()
-    )
-    table = _pooled([results_of(each.estimators_[k]) for each in fitted], datasets, analysis, errors, alpha)
-    return Bunch(n_components_=k, choices_=choices, results_=results, pooled_=table)
+    k = estimator.n_components_ if getattr(estimator, "reason_", None) else int(choices.mode().min())
+    criteria = pd.concat([each.results_[["log_likelihood", *CRITERIA, "entropy"]] for each in fitted])
+    table = _pooled([results_of(each.estimators_[k]) for each in fitted], own, datasets, analysis, errors, alpha)
+    return Bunch(n_components_=k, choices_=choices, results_=criteria.groupby(level=0).mean(), pooled_=table)
 
 
 def _pooled(
-    fits: list[FitResults], datasets: Sequence[Table], analysis: Any, errors: str, alpha: float
+    fits: list[FitResults], own: FitResults | None, datasets: Sequence[Table], analysis: Any, errors: str, alpha: float
 ) -> pd.DataFrame:
+    """`own` is the fit that the user's estimator holds, if any."""
     if len({fit.training.digest for fit in fits}) == 1:
         raise ValueError(
             "The data sets are identical in the model's columns, so they carry no uncertainty about the gaps. Impute "
@@ -103,7 +106,9 @@ def _pooled(
         raise ValueError(f"The fit is degenerate on the data sets numbered {quoted(failed)}. Try fewer classes.")
     if len({tuple(fit.parameterization.labels) for fit in fits}) > 1:
         raise ValueError(OTHER_LEVELS)
-    pairs = zip(_aligned(fits, datasets[0]), datasets, strict=True)
+    sets = class_sets(fits[0].parameterization.specification)
+    reference = own if own and own.naming and class_sets(own.parameterization.specification) == sets else fits[0]
+    pairs = zip(_aligned(fits, reference, datasets[0]), datasets, strict=True)
     tables = [fit.parameters(errors) if analysis is None else _estimates(analysis(fit, X)) for fit, X in pairs]
     if not all(table.index.equals(tables[0].index) for table in tables):
         raise ValueError(OTHER_LEVELS)
@@ -149,10 +154,10 @@ def _laid_out_like(pooled: Columns, table: pd.DataFrame) -> pd.DataFrame:
     return laid_out if "p_value" in table else laid_out.drop(columns="p_value")
 
 
-def _aligned(fits: list[FitResults], first: Table) -> Iterator[FitResults]:
-    """With their classes numbered as in the first, by the subjects that they hold in its data set."""
-    panel = fits[0].subjects(first)[1]
-    reference = fits[0].mixture.evaluate(panel)[1]
+def _aligned(fits: list[FitResults], reference: FitResults, first: Table) -> Iterator[FitResults]:
+    """With their classes numbered and named as the reference's, by the subjects that they hold in the first set."""
+    panel, reference = fits[0].subjects(first)[1], reference.covering(first)
+    expected = reference.mixture.evaluate(reference.read(first)[1])[1]
     for fit in fits:
-        posteriors = fit.mixture.evaluate(panel)[1]
-        yield renumbered(fit, matched(fit.parameterization, panel, reference, posteriors))
+        order = matched(fit.parameterization, panel, expected, fit.mixture.evaluate(panel)[1])
+        yield replace(renumbered(fit, order), naming=reference.naming)

@@ -267,3 +267,32 @@ def test_pooling_matches_the_classes_of_a_set_whose_rows_were_sorted(confounded)
     by_class = np.argsort(model.fit(sets[0]).predict(sets[0]))
     opposed = sets[0].iloc[by_class].reset_index(drop=True), sets[1].iloc[by_class[::-1]].reset_index(drop=True)
     np.testing.assert_allclose(sg.inference.pool(model, opposed)["estimate"], expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("codes", [(1, 2), (-0.5, 0.5)])
+def test_a_number_with_two_values_is_imputed_alike_in_any_coding(codes):
+    X = with_covariate(150, [(0, 0)])
+    X["x"] = (X["x"] > 0).astype(float).mask(np.arange(150) % 4 == 0)
+    recoded = dict(enumerate(codes))
+    estimator = sg.LatentGrowthCurve(outcome="y", growth_covariates=["x"])
+    plain, other = (
+        inference.impute(estimator, each, n_imputations=2, random_state=0)[1]["x"]
+        for each in (X, X.assign(x=X["x"].map(recoded)))
+    )
+    assert other.tolist() == plain.map(recoded).tolist()
+
+
+def test_pooling_keeps_the_names_and_the_order_of_the_classes():
+    X = with_covariate(200, [(0, 0), (8, 1)])
+    X["x"] = X["x"].mask(np.arange(200) % 5 == 0)
+    model = sg.LGMMClassifier(2, outcome="y", growth_covariates=["x"], random_state=0).fit(X)
+    sets = inference.impute(model, X, n_imputations=3, random_state=0)
+    plain = inference.pool(model, sets)
+    named = inference.pool(model.name_classes(["low", "high"], order=["high", "low"]), sets)
+    assert named.loc[["intercept[0]", "intercept[1]"], "class"].tolist() == ["high", "low"]
+    assert named.at["intercept[0]", "estimate"] == pytest.approx(plain.at["intercept[1]", "estimate"])
+
+    enumeration = sg.ClassEnumerator(model, 3, n_bootstrap=0, rivals=None).fit(X)
+    found = inference.pool(enumeration.choose(1, "one is enough"), sets)
+    assert (found.n_components_, found.choices_.tolist()) == (1, [2, 2, 2])
+    assert "intercept[1]" not in found.pooled_.index
