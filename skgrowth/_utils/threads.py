@@ -3,7 +3,11 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Any
+
+from threadpoolctl import ThreadpoolController
 
 _own = threading.local()
 
@@ -54,3 +58,14 @@ class Threads:
         with Watch() as watch:
             for results in self.pool.map(lambda batch: [watch.call(function, item) for item in batch], batches):
                 yield from results
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """For code that calls numpy's and scipy's BLAS in turn. Each has its own threads, which spin while idle."""
+    return _controller().limit(limits=1, user_api="blas")
+
+
+@cache
+def _controller() -> ThreadpoolController:
+    """Finding the libraries takes milliseconds."""
+    return ThreadpoolController()

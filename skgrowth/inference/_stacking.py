@@ -19,6 +19,7 @@ from skgrowth._optimize.leverage import ClusterScores
 from skgrowth._optimize.small_samples import SMALL, Stratum, make_strata, stratum_sums
 from skgrowth._results.criteria import require_weight_type
 from skgrowth._results.results import FitResults
+from skgrowth._utils.threads import one_blas_thread
 from skgrowth._utils.typing import Booleans, Floats, Integers, Table
 from skgrowth.inference._errors import cluster_numbers, curvature_of
 
@@ -171,7 +172,8 @@ def maximum(function: Callable[[Floats], tuple[Floats, Scores]], start: Floats, 
         return start
     options = {"ftol": 1e-13, "gtol": 1e-9, "maxiter": 5000, "maxcor": 30}
     bounds = [(-BOUND, BOUND)] * len(start)
-    return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    with one_blas_thread():
+        return minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
 
 
 def solve(sample: Sample, pose: Callable[[Evidence], Problem], levels: Floats | None = None) -> Estimates:
