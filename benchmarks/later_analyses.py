@@ -1,4 +1,4 @@
-"""How long do the analyses after a fit take, as a share of the fit? In processor time, on one core.
+"""How long do the analyses after a fit take, as a share of the fit?
 
 The errors of the fit itself, which are computed once when anything first needs them, count on neither side.
 
@@ -44,9 +44,9 @@ def seconds(function, *arguments):
     """The least of five runs."""
     times = []
     for _ in range(5):
-        began = time.process_time()
+        began = time.perf_counter()
         function(*arguments)
-        times.append(time.process_time() - began)
+        times.append(time.perf_counter() - began)
     return min(times)
 
 

@@ -1,4 +1,4 @@
-"""What does the check against rivals add to an enumeration without the BLRT? In processor time, on one core.
+"""What does the check against rivals add to an enumeration without the BLRT?
 
 python benchmarks/rivals.py
 """
@@ -31,9 +31,9 @@ def cases():
 
 
 def seconds(enumerator, X):
-    began = time.process_time()
+    began = time.perf_counter()
     enumerator.fit(X)
-    return time.process_time() - began
+    return time.perf_counter() - began
 
 
 if __name__ == "__main__":
@@ -44,6 +44,6 @@ if __name__ == "__main__":
             both = [
                 sg.ClassEnumerator(model, most, n_bootstrap=0, rivals=each, random_state=0) for each in (None, "auto")
             ]
-            plain, checked = np.min([[seconds(each, X) for each in both] for _ in range(3)], axis=0)
+            plain, checked = np.min([[seconds(each, X) for each in both] for _ in range(7)], axis=0)
             cells.append(f"to {most}: {plain:6.2f} s {checked / plain - 1:+5.0%}")
         print(f"{name:22}", *cells, sep="   ", flush=True)
