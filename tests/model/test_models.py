@@ -262,6 +262,7 @@ class TestOtherPrograms:
         model = sg.GBTMRegressor(
             3, outcome=waves, times=[0, 2, 4, 6, 8], membership_covariates=["drug", "treatment"], random_state=0
         )
-        with pytest.warns(SolutionWarning, match="about 8.9"):
+        with pytest.warns(SolutionWarning, match="a few outlying subjects, whom 'bdi.4m'"):
             model.fit(X)
+        assert model.predict_proba(X).sum(axis=0).min() == pytest.approx(8.9, abs=0.05)
         assert (model.n_parameters_, model.log_likelihood_) == (13, pytest.approx(-1333.9645, abs=0.01))
