@@ -15,7 +15,7 @@ pytestmark = pytest.mark.parametrize("instruction_set", instruction_sets())
 
 
 def log_chance(instruction_set, box, covariance, *shape):
-    uniform = stats.qmc.Sobol(2 + len(box), rng=0).random(2**14).T[None].copy()
+    uniform = stats.qmc.Sobol(2 + len(box), seed=0).random(2**14).T[None].copy()
     vectors = estep(instruction_set).Boxes(covariance[None], uniform, *shape)
     return vectors.log_chances(box[None, None]).item()
 

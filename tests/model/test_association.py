@@ -239,7 +239,7 @@ def test_two_markers_against_simulation_from_the_estimates():
     model = estimator(1, outcome={"y": "y", "z": "z"}, event_association="level", baseline_hazard=[2.5]).fit(X)
     own, factors = model.parameters(None)["estimate"], ["y.intercept", "y.linear", "z.intercept", "z.linear"]
     psi = [[own.get(f"cov({a},{b})", own.get(f"cov({b},{a})", own[f"var({a})"])) for a in factors] for b in factors]
-    curves = stats.qmc.MultivariateNormalQMC(own[factors], psi, rng=rng).random(2**16).reshape(-1, 2, 2)
+    curves = stats.qmc.MultivariateNormalQMC(own[factors], psi, seed=rng).random(2**16).reshape(-1, 2, 2)
     start, rise = curves.transpose(2, 0, 1) @ own[["hazard~y.level", "hazard~z.level"]].to_numpy()
     cumulative = np.exp(own["hazard"] + start) * np.expm1(2 * rise) / rise
     survival = inference.survival_curves(model, [2], profile={"x": 0})["estimate"]

@@ -65,7 +65,8 @@ def test_memory_is_linear_in_the_visits(options):
         tracemalloc.stop()
         return found
 
-    assert peak(1200) < 4.5 * peak(300)
+    # Both tables are too large to be read in one block, which takes less memory for each column.
+    assert peak(4800) < 4.5 * peak(1200)
 
 
 SMALL = np.random.default_rng(0).normal(size=(300, 6))
