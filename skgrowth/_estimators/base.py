@@ -197,7 +197,7 @@ class TrajectoryMixture(parameters.Common, TransformerMixin, BaseEstimator):
             return predicted(fit, X, lambda panel: fit.mixture.factor_curves(panel, grid))
         if times is None:
             refuse_vast_grid(len(X), model.n_waves)
-            waves = slice(model.repeated[-1].waves.stop) if outcome is None else model.process(outcome).waves
+            waves = slice(model.n_repeated_waves) if outcome is None else model.process(outcome).waves
             return predicted(fit, X, fit.mixture.trajectories)[:, waves]
         grid = fit.asked_times(times, outcome)
         return predicted(fit, X, lambda panel: fit.mixture.trajectories(panel, grid, outcome))

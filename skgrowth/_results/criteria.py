@@ -1,6 +1,9 @@
 """Information criteria. Lower is better."""
 
 import numpy as np
+from scipy.special import entr
+
+from skgrowth._utils.typing import Floats
 
 CRITERIA = ("aic", "bic", "sabic", "icl")
 
@@ -23,3 +26,8 @@ def relative_entropy(uncertainty: float, total_weight: float, n_classes: int) ->
     """From -sum(t ln t) over the subjects and classes: 1 if every class is certain, and NaN if there is but one."""
     most = total_weight * np.log(n_classes)
     return float(1 - uncertainty / most) if most else np.nan
+
+
+def posterior_entropy(posteriors: Floats, weights: Floats) -> float:
+    """The relative entropy of (subjects, classes) probabilities."""
+    return relative_entropy(weights @ entr(posteriors).sum(axis=1), weights.sum(), posteriors.shape[1])

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import entr
 from sklearn.utils import Bunch
 
 from skgrowth._data.panel import Panel
@@ -22,7 +21,7 @@ from skgrowth._model.scaling import describe_covariates
 from skgrowth._optimize.curvature import curvature
 from skgrowth._optimize.errors import HOPELESS, Errors, Function, wald_statistic
 from skgrowth._optimize.refit import refit
-from skgrowth._results.criteria import relative_entropy
+from skgrowth._results.criteria import posterior_entropy
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._results.training_data import subject_weight, weighted
 from skgrowth._utils.typing import Floats, Table
@@ -120,8 +119,7 @@ def _test_of_equality(function: Function, one: Errors, other: Errors) -> float:
 def _quality(mixture: FittedMixture, panel: Panel) -> tuple[float, float]:
     """The log-likelihood per subject, and the entropy."""
     values, posteriors = mixture.evaluate(panel)
-    entropy = relative_entropy(panel.weights @ entr(posteriors).sum(axis=1), panel.weights.sum(), posteriors.shape[1])
-    return float(np.average(values, weights=panel.weights)), entropy
+    return float(np.average(values, weights=panel.weights)), posterior_entropy(posteriors, panel.weights)
 
 
 def _common_times(process: Process, panel: Panel, count: int) -> Floats:
@@ -137,7 +135,7 @@ def _common_times(process: Process, panel: Panel, count: int) -> Floats:
 
 def _mean_subject(model: Model, panel: Panel) -> Profile:
     """The new cohort's. A refit determines that subject's curve, even where the cohort lacks a level or a group."""
-    found = describe_covariates(panel, slice(model.repeated[-1].waves.stop), centre_varying=False)
+    found = describe_covariates(panel, slice(model.n_repeated_waves), centre_varying=False)
     shares = found["group shares"]
     groups = np.pad(shares, (0, model.layout.n_groups - len(shares)))
     return Profile(found["growth"][0], found["varying means"], groups)

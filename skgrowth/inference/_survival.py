@@ -214,7 +214,7 @@ def event_risk(
     check_scalar(horizon, "horizon", Real, min_val=0, max_val=np.inf, include_boundaries="neither")
     frame, panel = fit.history(X)
     visits = panel.visits
-    timed = ~np.isnan(visits.y) & (visits.wave < fit.model.repeated[-1].waves.stop)  # a mediator has no time
+    timed = ~np.isnan(visits.y) & (visits.wave < fit.model.n_repeated_waves)  # a mediator has no time
     times = np.where(timed, visits.times, 0)
     if at is None:
         now = np.maximum(visits.subject_lasts(times, times), 0)

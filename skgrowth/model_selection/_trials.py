@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import entr
 
 from skgrowth._estimators.training import Training
 from skgrowth._model.likelihood.quadrature import USUAL
@@ -15,7 +14,7 @@ from skgrowth._optimize.class_path import ClassPath
 from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
 from skgrowth._optimize.search import ROUND, NoFiniteStartError, Search
-from skgrowth._results.criteria import criterion, relative_entropy
+from skgrowth._results.criteria import criterion, posterior_entropy
 from skgrowth._utils.typing import Floats
 from skgrowth.model_selection._geometry import pass_over_artefacts
 from skgrowth.model_selection._recording import Recording
@@ -134,7 +133,7 @@ def scored(
     elif not recording.exact:
         log_likelihood = np.nan  # its covariance may be singular
     bic = criterion("bic", log_likelihood, n_parameters, training.n_subjects, 0.0)
-    entropy = relative_entropy(panel.weights @ entr(posteriors).sum(axis=1), panel.weights.sum(), posteriors.shape[1])
+    entropy = posterior_entropy(posteriors, panel.weights)
     shares = np.average(posteriors, axis=0, weights=panel.weights)
     return Trial(mixture, log_likelihood, n_parameters, bic, entropy, shares, passed_over)
 

@@ -26,7 +26,7 @@ def waves(analysis: Analysis) -> pd.DataFrame:
     with np.errstate(invalid="ignore"):
         shares = weights / weights.sum(axis=0)
     mean = (shares * times).sum(axis=0) if individual else times[0].copy()
-    mean[model.repeated[-1].waves.stop :] = np.nan  # mediators and distal outcomes have no time
+    mean[model.n_repeated_waves :] = np.nan  # mediators and distal outcomes have no time
     table = inference.moment_check(analysis.fit, analysis.X).assign(
         n=(weights if analysis.fit.weight_type == "frequency" else seen).sum(axis=0),
         time=mean,
