@@ -21,6 +21,7 @@ from skgrowth._model.likelihood.plan import KernelPlan, refuse_too_large
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.layout import ParameterLayout
 from skgrowth._model.parameters.names import check_names
+from skgrowth._model.parameters.rescaling import can_rescale
 from skgrowth._model.specification import Specification
 from skgrowth._model.specify import read_specification
 
@@ -55,6 +56,15 @@ def read_panel(frame: pd.DataFrame, roles: Roles, joint: bool = True) -> Panel:
 
 def assemble(roles: Roles, specification: Specification, summaries: Summaries[Panel]) -> Model:
     """From training data, or from the summaries of them that a file holds."""
+    model = _assemble(roles, specification, summaries)
+    if can_rescale(model):
+        model.rescaled = _assemble(roles, specification, summaries)
+        for process in model.rescaled.processes:
+            process.rescaled = True
+    return model
+
+
+def _assemble(roles: Roles, specification: Specification, summaries: Summaries[Panel]) -> Model:
     model = Model(roles, specification, summaries)
     found: list[Component] = []
     for component in COMPONENTS:

@@ -35,6 +35,7 @@ class Model:
     components: list["Component"]
     layout: "ParameterLayout"
     plan: "KernelPlan"
+    rescaled: "Model | None" = None  # the same likelihood, in terms that are easier to climb in; see `Rescaling`
 
     def __init__(self, roles: Roles, specification: Specification, summaries: Summaries[Panel]) -> None:
         self.roles, self.specification, self.summaries = roles, specification, summaries.values

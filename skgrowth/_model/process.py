@@ -25,6 +25,7 @@ from skgrowth.basis._base import (
     Polynomial,
     Schedule,
     Shape,
+    Vanishing,
     power_loadings,
     quantiles,
 )
@@ -41,6 +42,7 @@ class Process:
 
     names: tuple[str, ...]  # of its factors
     members: list[frozenset[str]]  # the factors and shapes of each basis
+    rescaled = False  # each column that can vanish is divided by its `rise`
 
     def __init__(
         self,
@@ -140,6 +142,12 @@ class Process:
         self.curves: list[Curve] = list(curves.values())
         self.names = (*names, *["initial"] * self.lagged)
         self.shapes: dict[str, Shape] = dict(zip(shape_names, (s for c in self.curves for s in c.shapes), strict=True))
+        #: For each factor whose column can vanish: its curve, and the place of that curve's shape.
+        self.vanishing = {
+            owned[key][0]: (curve, shape_names.index(owned[key][1]))
+            for key, curve in curves.items()
+            if isinstance(curve, Vanishing)
+        }
         self.members = [
             frozenset([*POWER_NAMES[: basis.power + 1], *owned.get(repr(basis), ()), *["initial"] * self.lagged])
             for basis in bases
@@ -259,11 +267,22 @@ class Process:
             for curve in self.curves
             for column in (curve.columns(times, [next(values) for _ in curve.shapes]) if curve.shapes else ())
         ]
+        for name, (_, at) in self.vanishing.items() if self.rescaled else ():
+            place = self.names.index(name) - len(self.whitening) + len(raw)
+            raw[place] = raw[place] * (1 / self.rise(name, shapes[..., [at]]))
         last = slice(-len(raw), None)
         standard = (np.stack(np.broadcast_arrays(*raw), axis=-1) - self.standard.centre[last]) * (
             1 / self.standard.scale[last]
         )
         return self._with_last_factors(standard @ self.whitening[last], times, 0.0)
+
+    def rise(self, name: str, shapes: Floats) -> Floats:
+        """How far a column that can vanish rises during the study, relative to that at its shape's start."""
+        curve, first, last = self.vanishing[name][0], *np.array(self.time_range)[:, None]
+        (shape,) = curve.shapes
+        values = [shapes * shape.scale], [np.full(1, shape.start)]
+        rise, at_start = (curve.columns(last, each)[0] - curve.columns(first, each)[0] for each in values)
+        return rise * (1 / at_start)
 
     def propose_shapes(self, targets: Floats, rng: np.random.Generator) -> Floats:
         """Random (count, shapes) values, in units of their scales, for curves like the (count, waves) targets."""

@@ -30,7 +30,7 @@ _WORTH_SHARING = 6e6  # in units of KernelPlan.cost; handing out less work costs
 class Runs:
     """One row for each start."""
 
-    unconstrained: Floats
+    unconstrained: Floats  # after any `Rescaling`
     internal: Floats  # (starts, classes, parameters)
     shares: Floats  # (starts, classes)
     value: Floats  # mean log-likelihood of the standardised data, less its constant
@@ -96,6 +96,14 @@ class Climbs(NamedTuple):
 
 
 def climb(packed: PackedPanel, parameterization: Parameterization, rules: Rules, climbs: Climbs) -> Ends:
+    rescaling = parameterization.rescaling
+    unconstrained, internal, *rest = _share_out(
+        packed.rescaled() if rescaling else packed, parameterization, rules, climbs
+    )
+    return unconstrained, rescaling.back(internal), *rest
+
+
+def _share_out(packed: PackedPanel, parameterization: Parameterization, rules: Rules, climbs: Climbs) -> Ends:
     count, work = len(climbs.budgets), packed.cost * parameterization.n_classes * np.minimum(climbs.budgets, 50).sum()
     workers = 1 if work < _WORTH_SHARING else n_workers(rules.n_jobs)
     if workers == 1:
@@ -142,7 +150,8 @@ def begin(
 ) -> Runs:
     """Climb from internal parameters, (starts, classes, parameters). The ends have yet to be `judged`."""
     count = len(internal)
-    climbs = Climbs(parameterization.unconstrained(internal), np.full(count, min(budget, rules.max_iter)), tol)
+    unconstrained = parameterization.unconstrained(parameterization.rescaling.forward(internal))
+    climbs = Climbs(unconstrained, np.full(count, min(budget, rules.max_iter)), tol)
     ends = climb(packed, parameterization, rules, climbs)
     return _runs(ends, np.full(count, origin, dtype=object), np.full(count, source, dtype=float))
 
@@ -178,7 +187,8 @@ def judged(runs: Runs, parameterization: Parameterization, rules: Rules) -> Runs
     if rules.least_variances is not None:
         status[has_spike(parameterization.model, internal, rules.least_variances)] = SPIKE
     if converged.any() and parameterization.n_classes > 1:
-        status[np.flatnonzero(converged)[_has_duplicate(runs.internal[converged], parameterization.model)]] = DUPLICATE
+        comparable = parameterization.rescaling.forward(internal[converged])
+        status[np.flatnonzero(converged)[_has_duplicate(comparable, parameterization.model)]] = DUPLICATE
     status[((runs.shares @ parameterization.margins).min(axis=1) < rules.subject_share / 2) & converged] = EMPTY
     status = np.where(runs.proper, status, runs.status)
     cells = parameterization.model.layout.cells(internal)

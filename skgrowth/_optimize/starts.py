@@ -39,9 +39,11 @@ class Starts:
     """Makes starts around the one-class fit, from each subject's own departure from it."""
 
     def __init__(self, packed: PackedPanel, one_class: Parameterization, internal: Floats) -> None:
-        self.packed, self.model = packed, packed.model
-        model, panel = packed.model, packed.panel
-        self.base, cells = self.pooled(internal), model.layout.by_group(internal)
+        self.rescaling = one_class.rescaling
+        self.packed = packed.rescaled() if self.rescaling else packed
+        self.model = self.packed.model
+        model, panel = self.model, packed.panel
+        self.base, cells = self.pooled(internal), model.layout.by_group(self.rescaling.forward(internal))
         self.group_effects = np.zeros_like(cells)
         self.group_effects[:, model.layout.means] = (cells - self.base)[:, model.layout.means]
         self.shapes = model.find(Shapes)
@@ -78,12 +80,12 @@ class Starts:
         return departures, leftovers if self.shapes else np.empty((len(panel), 0)), variances
 
     def pooled(self, internal: Floats) -> Floats:
-        """Classes as one group."""
-        return self.model.scaling.group_shares @ self.model.layout.by_group(internal)
+        """Classes as one group, and rescaled. Starts are made in that form, which `spread` undoes."""
+        return self.model.scaling.group_shares @ self.model.layout.by_group(self.rescaling.forward(internal))
 
     def spread(self, starts: Floats) -> Floats:
         """Starts for every group, whose curves differ as in the one-class fit."""
-        return (starts[..., None, :] + self.group_effects).reshape(*starts.shape[:2], -1)
+        return self.rescaling.back((starts[..., None, :] + self.group_effects).reshape(*starts.shape[:2], -1))
 
     def parameters_of(self, outcome: str) -> Integers:
         """Where an outcome's mean coefficients stand."""
@@ -155,12 +157,12 @@ class Starts:
 
     def regrouped(self, solutions: Floats, rng: np.random.Generator) -> Floats:
         """Solutions for all groups, with two classes exchanged in one group, and equal shares."""
-        cells = self.model.layout.by_group(solutions.copy())
+        cells = self.model.layout.by_group(self.rescaling.forward(solutions).copy())
         for each in cells:
             pair, group = rng.choice(len(each), 2, replace=False), rng.integers(self.model.layout.n_groups)
             each[pair, group] = each[pair[::-1], group]
         cells[..., self.model.layout.logits] = 0
-        return self._off_boundary(cells).reshape(solutions.shape)
+        return self.rescaling.back(self._off_boundary(cells).reshape(solutions.shape))
 
     def known(self, count: int, n_classes: int, rng: np.random.Generator) -> Floats:
         """Classes with known members start at their mean curve, and the others at a subject's."""
@@ -206,7 +208,7 @@ class Starts:
 
     def worst_first(self, solution: Floats) -> Integers:
         """The subjects, from the one that a solution explains least."""
-        values = self.packed.by_subject(solution)[0][0]
+        values = self.packed.by_subject(self.rescaling.forward(solution))[0][0]
         if not self.model.gaussian.all():
             values = values + self.packed.constants
         visits = np.maximum(self.packed.panel.n_visits, 1)

@@ -185,6 +185,10 @@ class Formula(Curve):
     """A curve whose columns can be recorded with the times as expressions, even if subjects share them."""
 
 
+class Vanishing(Formula):
+    """A curve of one column, which goes to zero at all times as its one shape does."""
+
+
 @dataclass(frozen=True, repr=False)
 class Basis(Recipe, ABC):
     """The base class of all bases. Subclass it to write a basis of your own.

@@ -7,7 +7,7 @@ import numpy as np
 
 from skgrowth._autodiff.expression import exp
 from skgrowth._utils.typing import Floats
-from skgrowth.basis._base import Basis, Curve, Formula, Schedule, Shape, within_waves
+from skgrowth.basis._base import Basis, Curve, Formula, Schedule, Shape, Vanishing, within_waves
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,7 +40,7 @@ class Exponential(Basis):
         return _Exponential(schedule.first if self.origin is None else float(self.origin), schedule.span)
 
 
-class _Exponential(Formula):
+class _Exponential(Vanishing):
     names = ("change",)
     origin: float
 
@@ -51,7 +51,7 @@ class _Exponential(Formula):
         return [1 - exp((self.origin - times) * shape[0])]
 
     def propose(self, times: Floats, targets: Floats, rng: np.random.Generator) -> Floats:
-        # A climb cannot cross a rate of zero, where the change is infinite, so both signs need starts.
+        # Unless it is rescaled, a climb cannot cross a rate of zero, where the change is infinite.
         size = (len(targets), 1)
         return np.where(rng.uniform(size=size) < 0.65, 1, -0.6) * rng.lognormal(0.4, 0.8, size) / self.span
 

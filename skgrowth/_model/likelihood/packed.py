@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from skgrowth._kernels.likelihood import Likelihood, Sharded
 from skgrowth._model.likelihood.shards import Shard, independent_shard
 from skgrowth._model.likelihood.shared_shard import EffectPosterior, SharedShard
 from skgrowth._model.model import Model
+from skgrowth._utils.deferred import Deferred
 from skgrowth._utils.threads import Threads
 from skgrowth._utils.typing import Floats, Integers
 
@@ -39,6 +40,7 @@ class PackedPanel:
         #: The subjects in the order of the shards, if that is not the panel's.
         self.order: Integers | None = None
         self.shards: list[Shard] = self._each(self._shard, self._parts())
+        self._rescaled = Deferred(partial(PackedPanel, model.rescaled or model, panel, instruction_set, by_subject))
 
     def _parts(self) -> list[Panel]:
         """Subjects who lack a covariate cost more, and go apart. Those who share effects stay together."""
@@ -66,6 +68,10 @@ class PackedPanel:
         twin = object.__new__(PackedPanel)
         vars(twin).update(vars(self), level=level)
         return twin
+
+    def rescaled(self) -> "PackedPanel":
+        """For `model.rescaled`."""
+        return self._rescaled.get().at_level(self._level)
 
     @cached_property
     def apart(self) -> "PackedPanel":

@@ -10,6 +10,7 @@ from skgrowth._autodiff.expression import Recorder, Value, add_scaled
 from skgrowth._auxiliary import ParameterKind
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter
+from skgrowth._model.parameters.rescaling import Rescaling
 from skgrowth._model.parameters.span import Span
 from skgrowth._model.parameters.ties import tied
 from skgrowth._model.specification import Specification
@@ -78,6 +79,10 @@ class Parameterization:
     @cached_property
     def curved(self) -> Span:
         return Span([p for p in self.parameters if p.curved], self.n_cells, np.zeros(self.model.layout.size))
+
+    @cached_property
+    def rescaling(self) -> Rescaling:
+        return Rescaling(self.model, self.specification, self.parameters)
 
     @cached_property
     def labels(self) -> list[str]:
