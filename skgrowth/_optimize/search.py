@@ -28,6 +28,7 @@ SCREENING_GAIN = 0.003  # in the mean log-likelihood; a start whose steps gain l
 FINISH_ONE_IN = 4  # half as many after screening on a subsample, which runs to convergence
 FEWEST_ROUNDS, MOST_ROUNDS = 3, 24
 CONTENDING, ROUNDS_PER_CONTENDER = 5.0, 1.5  # a contender is a maximum whose log-likelihood is this near the best
+OUT_OF_REACH = 0.03  # in the mean log-likelihood; twice the error of a quadrature that may be searched on
 OFTEN_REACHED = 24  # starts; the best maximum has then drawn in so many that it hardly hides a better one
 
 
@@ -245,8 +246,19 @@ class Search:
             return runs
         if self.parameterization.model.plan.level > USUAL + 1:
             runs = self._resume_distinct(runs, context.rough, context.packed.at_level(USUAL), stage=0)
-            return self._resume_distinct(runs, context.packed, context.packed, stage=1)
+            return self._refine_leaders(runs)
         return self._resume_distinct(runs, context.rough, context.packed, stage=2)
+
+    def _refine_leaders(self, runs: Runs) -> Runs:
+        """A very fine rule is dear, so ends that it could not bring near the best stay as the usual one left them."""
+        packed, waiting = self.context.packed, np.ones(len(runs), bool)
+        while True:  # once more if the leader owed its place to the usual rule
+            best = runs.value.max(where=runs.proper, initial=self.best_value())
+            rows = np.flatnonzero(waiting & (runs.value > best - OUT_OF_REACH - CONTENDING / self.n_subjects))
+            if not len(rows):
+                return runs
+            runs.put(rows, self._resume_distinct(runs.take(rows), packed, packed, stage=1))
+            waiting[rows] = False
 
     def _resume_distinct(self, runs: Runs, before: PackedPanel, after: PackedPanel, stage: int) -> Runs:
         """Starts that met at one maximum would go on alike: one does for all, in this round and in later ones."""

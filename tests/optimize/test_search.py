@@ -121,3 +121,16 @@ def test_a_climb_ends_at_a_corner_of_the_likelihood():
     settings = {"basis": sg.basis.Piecewise(n_knots=1), "random_effects": ["intercept", "knot1"], "max_iter": 300}
     model = sg.LatentGrowthCurve(**settings, random_state=0).fit(Y)
     assert model.starts_["converged"].all()
+
+
+def test_a_very_fine_rule_is_spent_on_the_leaders_and_gives_their_exact_value(monkeypatch):
+    curves = [(10, 0), (12, 1), (20, -1), (17, 0.4)]
+    X = sg.datasets.make_trajectories(600, coefficients=curves, times=np.linspace(0, 9, 6), random_state=0)[0].clip(
+        lower=12
+    )
+    model = sg.LGMMClassifier(3, family=sg.families.CensoredNormal(floor=12), random_state=0)
+    starts = model.fit(X).starts_.query("status == 'proper'")["log_likelihood"]
+    monkeypatch.setattr("skgrowth._optimize.search.OUT_OF_REACH", np.inf)
+    all_refined = model.fit(X).starts_.query("status == 'proper'")["log_likelihood"]
+    assert starts.max() == pytest.approx(all_refined.max(), abs=1e-4)
+    assert 0.005 < np.abs(starts.min() - all_refined.min()) < 0.03 * len(X)
