@@ -187,7 +187,10 @@ class CovariateDistribution:
 
     def with_values(self, panel: Panel, values: Floats) -> Panel:
         """With other values of the single covariates, and all that is computed from them."""
-        return panel.with_covariates(self.roles, {name: values[:, terms] for name, terms in self.terms.items()})
+        return panel.with_covariates(self.roles, self.by_name(values))
+
+    def by_name(self, values: Floats) -> dict[str, Floats]:
+        return {name: values[:, terms] for name, terms in self.terms.items()}
 
     def _completed(
         self, values: Floats, lacks: Booleans, level: int, mean: Floats, covariance: Floats

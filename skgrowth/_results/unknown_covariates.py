@@ -10,10 +10,12 @@ from scipy.stats import qmc
 from sklearn.utils import gen_batches
 
 from skgrowth._data.cells import Flat, as_cells, holds_lists, one_each
+from skgrowth._data.convert import subject_terms
 from skgrowth._data.frames import for_validation, without_codes
 from skgrowth._data.panel import Panel
-from skgrowth._data.roles import terms_of
+from skgrowth._data.roles import columns_of, terms_of
 from skgrowth._data.values import Covariate, MissingCovariateError
+from skgrowth._model.components.event import Event
 from skgrowth._model.model import Model
 from skgrowth._results.new_data import as_model_frame
 from skgrowth._results.results import FitResults
@@ -71,8 +73,13 @@ class Completed(NamedTuple):
     """Some rows of new data. A subject who lacks a covariate comes `DRAWS` times running, with a value in each."""
 
     rows: Integers
+    frame: pd.DataFrame
     panel: Panel
     log_likelihoods: Floats | None = None  # (rows, copies); None if nobody lacks anything
+
+    @property
+    def first_copies(self) -> Panel:
+        return self.panel if self.log_likelihoods is None else self.panel.take(DRAWS * np.arange(len(self.rows)))
 
     @property
     def chances(self) -> Floats:
@@ -92,37 +99,46 @@ def predicted(fit: FitResults, X: Table, function: Callable[[Panel], Floats]) ->
     Where a covariate is missing, that is its mean over the training subjects' values, each weighted by how likely it
     makes this subject's trajectory.
     """
-    return _in_order([(part.rows, part.mean(function(part.panel))) for part in completed(fit, X, joint=False)])
+    return in_order([(part.rows, part.mean(function(part.panel))) for part in completed(fit, X, joint=False)])
 
 
 def scored(fit: FitResults, X: Table) -> tuple[Floats, Booleans]:
     """Each subject's log-likelihood, of which a gap is integrated out; and whether they have any data."""
     values, has_data = [], []
-    for rows, panel, of_copies in completed(fit, X, joint=True):
+    for part in completed(fit, X, joint=True):
+        rows, _, panel, of_copies = part
         own = fit.mixture.evaluate(panel)[0] if of_copies is None else logsumexp(of_copies, axis=1) - np.log(DRAWS)
         values.append((rows, own))
-        has_data.append((rows, panel.has_data if of_copies is None else panel.has_data[::DRAWS]))
-    return _in_order(values), _in_order(has_data)
+        has_data.append((rows, part.first_copies.has_data))
+    return in_order(values), in_order(has_data)
 
 
-def _in_order(parts: list[tuple[Integers, np.ndarray]]) -> np.ndarray:
+def in_order(parts: list[tuple[Integers, np.ndarray]]) -> np.ndarray:
+    """Join the values of some rows each."""
     rows, values = zip(*parts, strict=True)
     return values[0] if len(values) == 1 else np.concatenate(values)[np.concatenate(rows).argsort()]
 
 
-def completed(fit: FitResults, X: Table, *, joint: bool) -> Iterator[Completed]:
-    """All the rows of X, in parts. Unless `joint`, they are histories."""
-    read, roles = fit.read if joint else fit.history, fit.model.roles
+def completed(fit: FitResults, X: Table, *, joint: bool, hazards: bool = False) -> Iterator[Completed]:
+    """All the rows of X, in parts. Unless `joint`, they are histories; with `hazards`, beside an event's covariates."""
+    roles = fit.model.roles
+    needed = [each for label, each in columns_of(roles.endpoint_covariates).items() if label not in roles.incomplete]
+
+    def read(table: Table) -> tuple[pd.DataFrame, Panel]:
+        frame, panel = fit.read(table) if joint else fit.history(table)
+        subject_terms(frame, needed if hazards else ())
+        return frame, panel
+
     try:
-        panel = read(X)[1]
+        frame, panel = read(X)
     except MissingCovariateError as gap:
         refusal = gap
     else:
-        yield Completed(np.arange(len(panel)), panel)
+        yield Completed(np.arange(len(panel)), frame, panel)
         return
     frame = as_model_frame(roles, fit.settings, X)
     frame = without_codes(frame, fit.declared_codes(frame, list(frame.columns)))
-    unknowns = [each for each in _unknowns(fit.model) if each.label in frame]
+    unknowns = [each for each in _unknowns(fit.model, joint or hazards) if each.label in frame]
     incomplete = np.any([each.rows_with_gaps(frame[each.label]) for each in unknowns], axis=0)
     if not incomplete.any():
         raise refusal
@@ -139,15 +155,16 @@ def completed(fit: FitResults, X: Table, *, joint: bool) -> Iterator[Completed]:
             each.label: each.filled(copies[each.label], np.tile(own, len(rows)))
             for each, own in zip(unknowns, draws, strict=True)
         }
-        panel = read(for_validation(copies.assign(**filled).infer_objects(), roles.named))[1]
-        yield Completed(rows, panel, fit.mixture.evaluate(panel)[0].reshape(-1, DRAWS))
+        copies, panel = read(for_validation(copies.assign(**filled).infer_objects(), roles.named))
+        yield Completed(rows, copies, panel, fit.mixture.evaluate(panel)[0].reshape(-1, DRAWS))
     if not incomplete.all():
-        yield Completed(np.flatnonzero(~incomplete), read(for_validation(frame[~incomplete], roles.named))[1])
+        yield Completed(np.flatnonzero(~incomplete), *read(for_validation(frame[~incomplete], roles.named)))
 
 
-def _unknowns(model: Model) -> Iterator[_Unknown]:
+def _unknowns(model: Model, with_event: bool) -> Iterator[_Unknown]:
     roles, scaling, found = model.roles, model.scaling, set(model.roles.incomplete)
-    blocks = (roles.growth, scaling.growth), (roles.membership, scaling.membership), (roles.varying, scaling.varying)
+    blocks = [(roles.growth, scaling.growth), (roles.membership, scaling.membership), (roles.varying, scaling.varying)]
+    blocks += [(event.endpoint.covariates, event.covariates) for event in model.find(Event) if with_event]
     for covariates, standardiser in blocks:
         varying = covariates is roles.varying
         for at, covariate in enumerate(covariates):

@@ -35,8 +35,9 @@ from skgrowth.inference._residuals import (
     residuals,
     subject_influence,
 )
+from skgrowth.inference._risk import event_risk
 from skgrowth.inference._risk_accuracy import risk_accuracy, risk_scorer
-from skgrowth.inference._survival import event_risk, hazard_ratios, survival_curves
+from skgrowth.inference._survival import hazard_ratios, survival_curves
 from skgrowth.inference._three_step import distal_outcome, membership_predictors
 
 __all__ = [

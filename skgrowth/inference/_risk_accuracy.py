@@ -12,10 +12,12 @@ from sklearn.utils import check_scalar
 
 from skgrowth._data.per_subject import read_weights
 from skgrowth._results.results import Fitted, results_of
+from skgrowth._results.unknown_covariates import completed, in_order
 from skgrowth._utils.options import one_of
 from skgrowth._utils.typing import Booleans, Floats, Table
 from skgrowth._utils.wording import counted
-from skgrowth.inference._survival import event_of, event_risk
+from skgrowth.inference._risk import event_risk
+from skgrowth.inference._survival import event_of
 
 
 def risk_accuracy(
@@ -63,7 +65,8 @@ def risk_accuracy(
     check_scalar(at, "at", Real, min_val=0)
     risk = event_risk(fit, X, horizon, at=at, cause=cause, errors=None)["estimate"].to_numpy()
     event = event_of(fit)
-    follow_up, number = event.follow_up(fit.read(X)[1].endpoints), event.cause_number(cause)
+    parts = [(each.rows, each.first_copies.endpoints[event.name]) for each in completed(fit, X, joint=True)]
+    follow_up, number = event.follow_up({event.name: in_order(parts)}), event.cause_number(cause)
     weights, end = read_weights(sample_weight, None, X, len(risk)), at + horizon
     rows = (follow_up.time > at) & (follow_up.entry <= at) & (weights > 0)
     risk, follow_up, weights = risk[rows], follow_up.take(rows), weights[rows]

@@ -1,29 +1,21 @@
-"""The event of a joint model: survival and cumulative incidence by class, hazard ratios, and subjects' risks."""
+"""The event of a joint model: survival and cumulative incidence by class, and hazard ratios."""
 
 from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
-from sklearn.utils import check_scalar, gen_batches
+from scipy.special import logsumexp
 
-from skgrowth._data.convert import subject_terms
-from skgrowth._data.panel import Panel
 from skgrowth._model.components.association import ASSOCIATION, Association
 from skgrowth._model.components.event import EVENT_EFFECTS, Event
 from skgrowth._model.likelihood.quadrature import USUAL
-from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.profiles import coded_profile
 from skgrowth._model.prognosis import Prognosis
-from skgrowth._optimize.errors import PROBABILITY, Errors
+from skgrowth._optimize.errors import Errors
 from skgrowth._results.results import Fitted, results_of, time_grid
-from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.typing import Floats
 from skgrowth.inference._effects import as_ratios
-from skgrowth.inference._variables import only, variables
-
-SUBJECTS_AT_ONCE = 2048
 
 
 def event_of(model: Fitted) -> Event:
@@ -161,110 +153,3 @@ def hazard_ratios(model: Fitted, *, errors: str | Errors = "robust", alpha: floa
     matrix = np.array(list(contrasts.values()))
     table = fit.errors(errors).table(lambda internal: matrix @ parameterization.estimates(internal), alpha)
     return as_ratios(table, "hazard_ratio", "log_hazard_ratio").set_axis(pd.Index(list(contrasts), name="name"))
-
-
-def event_risk(
-    model: Fitted,
-    X: Table,
-    horizon: float,
-    *,
-    at: Any = None,
-    cause: str | None = None,
-    errors: str | Errors | None = "robust",
-    alpha: float = 0.05,
-) -> pd.DataFrame:
-    """Each subject's chance of the event within a horizon, given their history and no event so far.
-
-    The visits and the event must be on one clock. The event's own columns are neither needed nor read.
-
-    Parameters
-    ----------
-    model : fitted estimator or FitResults
-    X : DataFrame or array of shape (n_subjects, n_columns)
-    horizon : float
-        How far to look ahead.
-    at : float, column name or array of shape (n_subjects,), optional
-        The present: the subject is known to be free of the event until then, and later visits are ignored. By default
-        each subject's last visit.
-    cause : str, optional
-        One of several competing causes, for the chance that it comes within the horizon and before any other. By
-        default the chance of any of them, which is the sum of theirs.
-    errors : {"robust", "observed"}, Errors or None, default="robust"
-        None gives the estimates alone.
-    alpha : float, default=0.05
-
-    Returns
-    -------
-    DataFrame
-        Indexed like X: ``at``, and the risk as ``estimate``, with ``std_error``, ``lower`` and ``upper``.
-
-    See Also
-    --------
-    survival_curves : Each class's chance of being free of the event.
-    forecast : Subjects' next observations, with prediction intervals.
-
-    References
-    ----------
-    Proust-Lima, C., Séne, M., Taylor, J. M. G. and Jacqmin-Gadda, H. (2014). Joint latent class models for longitudinal
-    and time-to-event data: a review. Statistical Methods in Medical Research, 23.
-    """
-    fit = results_of(model, X)
-    event = event_of(fit)
-    number = event.cause_number(cause)
-    check_scalar(horizon, "horizon", Real, min_val=0, max_val=np.inf, include_boundaries="neither")
-    frame, panel = fit.history(X)
-    visits = panel.visits
-    timed = ~np.isnan(visits.y) & (visits.wave < fit.model.n_repeated_waves)  # a mediator has no time
-    times = np.where(timed, visits.times, 0)
-    if at is None:
-        now = np.maximum(visits.subject_lasts(times, times), 0)
-    elif isinstance(at, Real):
-        now = np.full(len(panel), at, float)
-    else:
-        now = only(variables(X, at, "at"), "at").to_numpy(float)
-    if not (now >= 0).all():
-        raise ValueError(f"at must be a time from 0 on for every subject, but holds {now[~(now >= 0)][0]:g}.")
-    panel = panel.with_outcomes(np.where(times <= now[visits.subject], visits.y, np.nan))
-    covariates = subject_terms(frame, event.endpoint.covariates)
-    batches = [(panel.take(rows), covariates[rows], now[rows]) for rows in gen_batches(len(panel), SUBJECTS_AT_ONCE)]
-
-    def risks(internal: Floats, level: int) -> Floats:
-        mixture = FittedMixture(fit.parameterization, internal)
-        return np.concatenate([_risks(mixture, event, *batch, horizon, number, level) for batch in batches])
-
-    estimate = risks(fit.mixture.internal, max(USUAL + 1, fit.model.plan.level))
-    if errors is None:
-        table = pd.DataFrame({"estimate": estimate})
-    else:
-        rough = risks(fit.mixture.internal, USUAL)
-
-        def moved(internal: Floats) -> Floats:
-            """The errors take many evaluations, but need fewer digits."""
-            return (estimate + (risks(internal, USUAL) - rough)).clip(0, 1)
-
-        table = fit.errors(errors).table(moved, alpha, PROBABILITY).drop(columns="p_value")
-    table.insert(0, "at", now)
-    return table.set_axis(frame.index)
-
-
-def _risks(
-    mixture: FittedMixture,
-    event: Event,
-    history: Panel,
-    covariates: Floats,
-    now: Floats,
-    horizon: float,
-    cause: int | None,
-    level: int,
-) -> Floats:
-    """The classes' risks, weighted by their chances given the visits and no event so far."""
-    cells = mixture.cells(history)
-    if event.by_class_alone:
-        posteriors, prognosis = mixture.evaluate(history)[1], event.prognosis(cells, covariates)
-    else:
-        seen, (association,) = mixture.posterior(history, at_waves=False), mixture.model.find(Association)
-        posteriors = seen.posteriors
-        prognosis = association.prognosis(cells, covariates, seen.coefficients(), seen.covariance(), level)
-    risk = prognosis.risk(now, now + horizon, cause)
-    weights = softmax(np.log(np.maximum(posteriors.T, 1e-300)) + risk.log_survival, axis=0)
-    return (weights * risk.chance).sum(axis=0)

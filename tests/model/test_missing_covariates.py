@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp
 from scipy.stats import multivariate_normal, norm
+from sklearn.model_selection import cross_val_score
 
 import skgrowth as sg
 
@@ -151,6 +152,52 @@ def test_an_events_covariate_may_be_missing():
     assert abs(found["estimate"] - 0.8) < 3 * found["std_error"] < 0.15
     assert model.score_samples(X).sum() == pytest.approx(model.log_likelihood_)
     assert model.transform(X.drop(columns="dose")) == pytest.approx(model.transform(X))
+
+
+def mortal(n=600, seed=6):
+    """Visits at times 1 to 4, of subjects who entered at the first. A dose raises the curve and the hazard."""
+    rng = np.random.default_rng(seed)
+    dose = rng.normal(size=n)
+    y = (0.7 * dose + rng.normal(size=n))[:, None] + 0.3 * LINE[:, 1] + rng.normal(size=(n, 4))
+    time = 1 + rng.exponential(3 * np.exp(-0.8 * dose))
+    X = pd.DataFrame(y, columns=WAVES).where(time[:, None] >= 1 + LINE[:, 1])
+    return X.assign(end=np.minimum(time, 6), died=time < 6, entry=1.0, dose=dose)
+
+
+@pytest.mark.parametrize(("gaps_at_fit", "accuracy"), [(True, 1e-4), (False, 0.01)])
+def test_a_risk_averages_over_a_missing_covariate_given_the_history_so_far(gaps_at_fit, accuracy):
+    X = mortal()
+    X = X.assign(dose=X["dose"].where((X.index % 4 > 0) | (not gaps_at_fit)))
+    settings = {"event_covariates": ["dose"], "growth_covariates": {"intercept": ["dose"]}, "times": range(1, 5)}
+    model = sg.LatentGrowthCurve(event=("end", "died", "entry"), **settings, **LEVEL).fit(X)
+    p, doses = model.parameters(None)["estimate"], np.linspace(-5, 5, 61)
+    mean, variance = p[["covariate(dose)", "var(dose)"]] if gaps_at_fit else X["dose"].agg(["mean", "var"])
+    curves = [sg.inference.survival_curves(model, [1, 2.5, 4.5], profile={"dose": dose}) for dose in doses]
+    at_entry, now, later = np.array([each["estimate"] for each in curves]).T
+
+    new = X.dropna().head(6)
+    some_lack_it = new.assign(dose=new["dose"].where([False, True, False] * 2))
+    risks = sg.inference.event_risk(model, some_lack_it, 2, at=2.5)
+    means = p["intercept"] + p["linear"] * np.array([1, 2]) + p["intercept~dose"] * doses[:, None]
+    visits = multivariate_normal(cov=p["var(intercept)"] + p["var(residual)"] * np.eye(2))
+    for row, subject in some_lack_it[some_lack_it["dose"].isna()].iterrows():
+        weights = norm.pdf(doses, mean, variance**0.5) * visits.pdf(subject[WAVES[:2]].to_numpy(float) - means)
+        expected = weights @ ((now - later) / at_entry) / (weights @ (now / at_entry))
+        assert risks.loc[row, "estimate"] == pytest.approx(expected, abs=accuracy)
+    known = some_lack_it.dropna().index
+    pd.testing.assert_frame_equal(risks.loc[known], sg.inference.event_risk(model, new, 2, at=2.5).loc[known])
+    assert (risks["std_error"] > 0).all()
+
+
+def test_new_subjects_may_lack_an_events_covariate_that_was_complete():
+    X = mortal()
+    model = sg.LatentGrowthCurve(event=("end", "died", "entry"), event_covariates=["dose"], times=range(1, 5), **LEVEL)
+    doses = norm.ppf(np.linspace(0, 1, 401)[1::2], X["dose"].mean(), X["dose"].std())
+    by_dose = model.fit(X).score_samples(X.iloc[[0] * 200].assign(dose=doses))
+    with_gaps = X.assign(dose=X["dose"].where(X.index >= 5))
+    assert model.score_samples(with_gaps)[0] == pytest.approx(logsumexp(by_dose) - np.log(200), abs=0.02)
+    scoring = sg.inference.risk_scorer("auc", 2, at=2)
+    assert cross_val_score(model, with_gaps, scoring=scoring, cv=3, error_score="raise").min() > 0.6
 
 
 def test_samples_keep_the_gaps_and_files_keep_the_model(mixture, tmp_path):
