@@ -48,6 +48,18 @@ def widening(rng, shape):
     return normal(rng, shape) * (0.4 + 1.2 * AGE)
 
 
+def carried_over(rng, shape):
+    shocks = normal(rng, (shape[0], shape[1] + 1))
+    return standardised(shocks[:, 1:] + 0.9 * shocks[:, :-1])
+
+
+def detected(Y, rng):
+    """A fifth of the values lie under the limit of detection, and are recorded as half of it."""
+    values = exponential(Y, rng)
+    limit = np.quantile(values, 0.2)
+    return np.where(values < limit, limit / 2, values)
+
+
 def exponential(Y, rng):
     return np.exp(Y / 3)
 
@@ -75,6 +87,8 @@ NUISANCES = {
     "widening on a log-normal scale": {"noise": widening, "record": exponential},
     "memory under a ceiling": {"noise": memory, "record": ceiling},
     "outliers under a ceiling": {"noise": outliers, "record": ceiling},
+    "limit of detection": {"record": detected},
+    "moving average": {"noise": carried_over},
 }
 
 

@@ -9,7 +9,7 @@ from skgrowth._data.roles import Roles
 from skgrowth._model.model import Model
 from skgrowth._model.specification import Specification
 from skgrowth._utils.wording import bracketed, quoted
-from skgrowth.families import Gaussian, LatentProcess
+from skgrowth.families import Gaussian
 
 _OF_SEVERAL_OUTCOMES = {"residual_correlation": "same_wave", "lagged": "cross"}
 
@@ -47,7 +47,7 @@ def _refuse_families(specification: Specification, settings: Mapping[str, Any]) 
         )
     normal_only = [name for name in ("lagged", "residual_correlation", "allow_improper") if settings[name]]
     normal_only += ["free"] * bool(specification.freed)
-    alone_with_a_link = len(families) == 1 and any(isinstance(each, LatentProcess) for each in others)
+    alone_with_a_link = len(families) == 1 and any(each.normal_given_link for each in others)
     if alone_with_a_link and "residual_correlation" in normal_only:
         normal_only.remove("residual_correlation")
     if normal_only and others:

@@ -9,7 +9,7 @@ import numpy as np
 
 from skgrowth._utils.limits import MOST_CLASSES
 from skgrowth.basis import Basis
-from skgrowth.families import Family, LatentProcess
+from skgrowth.families import Family
 
 PSI_KINDS = ("factor_variances", "factor_covariances")
 
@@ -48,7 +48,7 @@ class Specification:
     def in_one_filter(self, family: Family) -> bool:
         """Whether a series shares its term with the Gaussian ones. One with a link does if anything relates them."""
         related = self.indicators or self.correlated or self.regressions
-        return not self.sides and (family.normal_given_scale or (isinstance(family, LatentProcess) and bool(related)))
+        return not self.sides and (family.normal_given_scale or (family.normal_given_link and bool(related)))
 
     @property
     def nested_effects(self) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ from skgrowth._model.model import Model
 from skgrowth._model.outcomes import latent
 from skgrowth._utils.typing import Floats
 from skgrowth.families._base import Conditional
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 LONGEST_STEP = 2.0  # in a logit or logarithm
 

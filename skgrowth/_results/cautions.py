@@ -190,6 +190,8 @@ def _boundary_cautions(solution: Solution) -> Iterator[Caution]:
 
 def optional_random_effects(model: Model) -> list[str]:
     """Those that a user can do without, lowest order first."""
+    if model.repeated[0].free:
+        return []
     factors = model.factors
     optional = [j for j in factors.of_curves if j in factors.random and factors.short_names[j] != "initial"]
     optional.sort(key=lambda j: factors.columns[factors.owners[j]].tolist().index(j))
@@ -199,7 +201,7 @@ def optional_random_effects(model: Model) -> list[str]:
 def _simpler(parameterization: Parameterization, at_zero: Sequence[str] = ()) -> str:
     """The random effects to fall back on, giving up the highest order first."""
     names = optional_random_effects(parameterization.model)
-    if parameterization.model.repeated[0].free or not names:
+    if not names:
         return ""
     if parameterization.model.factors.several:  # the outcomes' factors have no order among them
         names.sort(key=lambda name: name in at_zero)

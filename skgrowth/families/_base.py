@@ -1,7 +1,7 @@
 """What a family is: a recipe that, given an outcome's values, becomes a distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -106,6 +106,12 @@ class Distribution(ABC):
         """At exactly the latent mean, to which any random effects and residual have been added."""
 
 
+def density_with_mass_at(bounds: Iterable[float]) -> str:
+    """As a distribution's `measure`."""
+    reached = tuple(map(float, bounds))
+    return f"density, but mass at {reached}" if reached else "density"
+
+
 def averaged(function: Callable[[Floats], Any], mean: Floats, variance: Floats) -> Any:
     """The expectation of a function of a normal variable."""
     if not np.any(variance):
@@ -165,6 +171,11 @@ class Family(Recipe, ABC):
         return None
 
     @property
+    def normal_given_link(self) -> bool:
+        """Whether a transformation makes it Gaussian, so that its likelihood is exact."""
+        return False
+
+    @property
     def stated_bounds(self) -> tuple[float, float] | None:
         """The least and greatest value, if the user gave both."""
         return None
@@ -188,6 +199,14 @@ class Family(Recipe, ABC):
                 f"{needs or self.needs} ({counted(bad.sum(), 'such value')} in all). If it is a code for missing, "
                 "declare it in missing_values."
             )
+
+
+def bounds_of(family: Family, floor: float | None, ceiling: float | None) -> tuple[float, float]:
+    """Infinite where there is none."""
+    low, high = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+    if not low < high:
+        raise ValueError(f"{type(family).__name__} needs a floor under a ceiling, unlike {family}.")
+    return float(low), float(high)
 
 
 @dataclass(frozen=True, repr=False)

@@ -19,6 +19,8 @@ from skgrowth.families._base import (
     Normal,
     Observed,
     Outcome,
+    bounds_of,
+    density_with_mass_at,
 )
 
 
@@ -36,7 +38,7 @@ class CensoredNormal(Family):
     See Also
     --------
     Beta : For proportions that never reach their bounds.
-    LatentProcess : For a skewed scale with no large pile at a bound.
+    LatentProcess : For a skewed scale, which may have a floor or a ceiling too.
     Ordinal : For a short scale.
 
     References
@@ -53,10 +55,10 @@ class CensoredNormal(Family):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        low, high = -np.inf if self.floor is None else self.floor, np.inf if self.ceiling is None else self.ceiling
-        if not low < high or np.isinf([low, high]).all():
+        bounds = bounds_of(self, self.floor, self.ceiling)
+        if np.isinf(bounds).all():
             raise ValueError(f"CensoredNormal needs a floor, a ceiling, or a floor under a ceiling, unlike {self}.")
-        return float(low), float(high)
+        return bounds
 
     @property
     def stated_bounds(self) -> tuple[float, float] | None:
@@ -109,8 +111,7 @@ class _Censored(Normal):
         super().__init__(outcome)
         self.support = bounds
         reached = outcome.learn("bounds reached", lambda seen: tuple(each for each in bounds if each in seen.values))
-        if reached:
-            self.measure = f"density, but mass at {reached}"
+        self.measure = density_with_mass_at(reached)
 
     def _flags(self, values: Floats) -> Floats:
         return (values >= self.support[1]) * 1.0 - (values <= self.support[0])

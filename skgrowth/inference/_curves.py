@@ -16,7 +16,7 @@ from skgrowth._results.results import FitResults, Fitted, results_of, time_grid
 from skgrowth._results.unknown_covariates import Completed, completed
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth.families._base import Latent
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 from skgrowth.inference._quantiles import mixture_quantile
 
 

@@ -10,8 +10,8 @@ from skgrowth._data.values import OrderedCategoriesError
 from skgrowth._estimators.base import TrajectoryMixture
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
-from skgrowth.families import CensoredNormal
 from skgrowth.model_selection._recording import Recording, Scale
+from skgrowth.model_selection._space import censored_families
 from skgrowth.model_selection._trials import Question, Trials
 
 Reader = Callable[[TrajectoryMixture], Training]
@@ -41,7 +41,7 @@ def read_outcome(estimator: TrajectoryMixture, read: Reader) -> tuple[dict[str, 
     plain = {"random_effects": ["intercept"]} if "random_effects" in parameters else {}
     try:
         in_two = _rank(read_with(outcome=two_parts, **plain))
-        if in_two < _rank(read_with(family=CensoredNormal(scale.floor, scale.ceiling), **plain)):
+        if all(in_two < _rank(read_with(family=family, **plain)) for family in censored_families(scale)):
             return {"outcome": two_parts}, read_with(outcome=two_parts)
     except ValueError:  # the user's other settings rule it out
         pass

@@ -22,7 +22,7 @@ from skgrowth._model.scale import half_t_mean
 from skgrowth._results.clusters import parts_with
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Normal
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 PILE = 0.01  # the least share of the values at one end that makes it a bound
 FINE = 0.02  # in SDs. Over a shorter step, the density times the step is the probability.
@@ -184,7 +184,7 @@ class _Table(NamedTuple):
     @classmethod
     def of(cls, mixture: FittedMixture, process: Process, scale: Scale) -> "_Table":
         distribution, half_width = process.distribution, NARROW * process.spread
-        bounds = (-np.inf, np.inf) if isinstance(distribution, Link) else distribution.support
+        bounds = distribution.censoring.bounds if isinstance(distribution, Link) else distribution.support
         intervals = scale.intervals(half_width, bounds)
         narrow = np.ptp(intervals, axis=2) < 3 * half_width
         log_widths = np.log(2 * half_width) * (narrow[0] * 1.0 - narrow[1])

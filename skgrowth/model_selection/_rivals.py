@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skgrowth._data.panel import Panel
+from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted
 from skgrowth.basis._base import POWER_NAMES
+from skgrowth.basis._estimated import Waves
 from skgrowth.families import (
     CensoredNormal,
     Gaussian,
@@ -29,6 +31,11 @@ from skgrowth.model_selection._space import MOST_VARIANCES, common_factors
 from skgrowth.model_selection._trials import Question, Trial, Trials, scored
 
 Variation = tuple[str, dict[str, Any]]
+#: As in an UnstructuredMixture.
+_NO_SHAPE = {"basis": Waves()} | {
+    name: DEFAULTS[name]
+    for name in ("degree", "random_effects", "wave_specific", "residual_correlation", "class_specific")
+}
 
 
 class Rival(NamedTuple):
@@ -191,6 +198,9 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     if len(families) == 1 and isinstance(families[0], Poisson):
         for feature, family in _wider_counts(families[0], has_zeros=recording.scales[0].floor == 0):
             yield feature, with_family(family)
+    plain = {"class_specific": None} if settings["class_specific"] else {}
+    if len(families) == 1 and isinstance(families[0], CensoredNormal):
+        yield "a skewed scale", plain | with_family(LatentProcess(floor=families[0].floor, ceiling=families[0].ceiling))
     if not all(family.normal_given_scale for family in families):
         return
     if settings["basis"] is None and isinstance(settings["degree"], int) and settings["degree"] + 2 < n_waves:
@@ -201,16 +211,21 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     freer |= {} if settings["residual_correlation"] else {"residual_correlation": "ar1"}
     if not model.repeated[0].free and any(settings[name] != value for name, value in freer.items()):
         yield "correlated residuals of changing spread" if len(freer) > 1 else "freer residuals", varying | freer
+    if not model.repeated[0].free and model.n_waves <= MOST_VARIANCES and not further:
+        yield "any covariance", _NO_SHAPE
     if families[0] == Gaussian():
         yield "heavy tails", with_family("student_t")
     if not families[0].skewed:
         yield "skewed subjects", with_family("skew_t")
     if len(families) > 1:
         return
-    plain = {"class_specific": None} if settings["class_specific"] else {}
     yield "a skewed scale", plain | with_family(LatentProcess())
     floor, ceiling = recording.scales[0].floor, recording.scales[0].ceiling
     if floor is not None or ceiling is not None:
         bounds = " and ".join(word for word, at in (("a floor", floor), ("a ceiling", ceiling)) if at is not None)
-        plain = {"residual_correlation": None} if settings["residual_correlation"] else {}
-        yield bounds, plain | with_family(CensoredNormal(floor, ceiling))
+        independent = {"residual_correlation": None} if settings["residual_correlation"] else {}
+        yield bounds, independent | with_family(CensoredNormal(floor, ceiling))
+        yield (
+            f"a skewed scale and {bounds}",
+            plain | independent | with_family(LatentProcess(floor=floor, ceiling=ceiling)),
+        )

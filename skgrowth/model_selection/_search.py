@@ -55,9 +55,10 @@ class SpecificationSearch(Selector):
     candidates : "auto", list or dict, default="auto"
         "auto" varies those of ``degree``, ``random_effects``, ``wave_specific``, ``residual_correlation``, ``family``
         and ``class_specific`` that are at their defaults, one change at a time, while the BIC improves. It then tries
-        curves whose timing varies between subjects. A list holds dicts of parameters to set on the estimator, or whole
-        estimators that name their own columns. A dict is a grid, from each parameter to a list of its values. All of a
-        list or a grid are fitted, with every number of classes, except a grid's impossible combinations.
+        curves whose timing varies between subjects, and a free covariance. A list holds dicts of parameters to set on
+        the estimator, or whole estimators that name their own columns. A dict is a grid, from each parameter to a list
+        of its values. All of a list or a grid are fitted, with every number of classes, except a grid's impossible
+        combinations.
     distinct : bool, default=True
         Pass over a fit in which two classes make one peak together, or a small one differs at one wave only. No data
         can tell such classes from one population that is not normal. This applies to continuous families, unless an

@@ -75,7 +75,10 @@ def feature(trial: Trial) -> str:
     model = trial.mixture.model
     families = [each.family for each in model.repeated if each.family != Gaussian()]
     phrases = [_FEATURES.get(type(each), f"the family {_FAMILY_NAMES.get(repr(each), each)}") for each in families]
-    phrases += ["no assumed shape"] * model.repeated[0].free
+    phrases += [
+        _FEATURES[CensoredNormal] for each in families if isinstance(each, LatentProcess) and not each.normal_given_link
+    ]
+    phrases += ["any covariance"] * model.repeated[0].free
     phrases += ["timing that varies" for each in model.repeated if each.shapes.keys() & each.extras]
     phrases += ["serial correlation"] * bool(model.serial)
     phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or _by_class(trial))

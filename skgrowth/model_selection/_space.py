@@ -1,12 +1,14 @@
 """The specifications that a search may try, and which of them are neighbours."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid
 from skgrowth.basis._base import POWER_NAMES
+from skgrowth.basis._estimated import Waves
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._recording import Recording, Scale
@@ -15,24 +17,25 @@ MOST_RANDOM, MOST_LINKED = 4, 2
 MOST_VARIANCES = 15  # waves that may each have their own
 FEWEST_TIMED_WAVES = 4
 SHORT_SCALE = 11  # levels
-LINKS = LatentProcess(), LatentProcess(knots=3), LatentProcess(knots=9)
+KNOTS = 5, 3, 9  # of a link
 BY_CLASS = (), ("residual_variances",), ("factor_scale",), ("factor_scale", "residual_variances")
 NORMAL = "gaussian", "student_t", "skew_t"  # the outcomes that have one of these all have the same
-#: Families that are tried only once a relative leads.
-RELATIVES = ("negative_binomial", "zip", "zinb", "poisson"), LINKS
+COUNTS = "negative_binomial", "zip", "zinb", "poisson"
 
 
-class Timing(NamedTuple):
-    """A curve that each subject follows at a time or a pace of their own."""
+class Shape(NamedTuple):
+    """What can take the place of a polynomial and its random effects."""
 
     basis: Basis
-    random_effects: tuple[str, ...]
+    random_effects: tuple[str, ...] | None = None  # all
 
 
+NO_SHAPE = Shape(Waves())
+#: Curves that each subject follows at a time or a pace of their own.
 TIMINGS = (
-    Timing(Piecewise(n_knots=1), ("intercept", "slope1", "slope2", "knot1")),
-    Timing(Exponential(), ("intercept", "change", "rate")),
-    Timing(Sigmoid(), ("intercept", "change", "midpoint")),
+    Shape(Piecewise(n_knots=1), ("intercept", "slope1", "slope2", "knot1")),
+    Shape(Exponential(), ("intercept", "change", "rate")),
+    Shape(Sigmoid(), ("intercept", "change", "midpoint")),
 )
 #: What a search changes, in this order.
 ASPECTS = "degree", "n_random", "by_wave", "serial", "family", "by_class"
@@ -47,13 +50,14 @@ class Point(NamedTuple):
     serial: str | None  # empty for none
     family: tuple[Any, ...] | None  # for each outcome
     by_class: tuple[str, ...] | None
-    timing: Timing | None = None  # in place of a polynomial and its random effects
+    shape: Shape | None = None
 
     def leaner(self) -> "Point":
         """With only the level and the timing random."""
-        assert self.timing is not None
-        basis, random_effects = self.timing
-        return self._replace(timing=Timing(basis, ("intercept", random_effects[-1])))
+        assert self.shape is not None
+        basis, random_effects = self.shape
+        assert random_effects is not None
+        return self._replace(shape=Shape(basis, ("intercept", random_effects[-1])))
 
 
 class Space:
@@ -67,14 +71,14 @@ class Space:
         self.own_families = tuple(process.family for process in processes)
         self.outcomes = [process.name for process in processes]
         self.n_waves = min(len(process.labels) for process in processes)
+        self.all_waves = sum(len(process.labels) for process in processes)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes
         self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
         self.exact_others = all(process.gaussian for process in others)
-        self.families = list(map(suitable_families, recording.scales))
-        family = (
-            tuple(each[0] for each in self.families) if free("family") and not training.model.roles.two_part else None
-        )
+        self.scales = recording.scales
+        is_family_free = free("family") and not training.model.roles.two_part
+        family = tuple(suitable_families(scale)[0] for scale in self.scales) if is_family_free else None
         degree = min(2, self.n_waves - 1) if free("degree", "basis") else None
         self.first = self._allowed(
             Point(
@@ -104,8 +108,9 @@ class Space:
             "residual_correlation": point.serial or None,
             "class_specific": list(point.by_class) if point.by_class else None,
         }
-        if point.timing:
-            values |= {"basis": point.timing.basis, "random_effects": list(point.timing.random_effects)}
+        if point.shape:
+            basis, random_effects = point.shape
+            values |= {"basis": basis, "random_effects": random_effects and list(random_effects)}
         return {name: value for name, value in values.items() if value is not None}
 
     @property
@@ -122,7 +127,18 @@ class Space:
         if not is_bent or len(self.outcomes) > 1 or self.n_waves < FEWEST_TIMED_WAVES:
             return []
         plain = self.plainest._replace(degree=None, n_random=None)
-        return [plain._replace(timing=timing) for timing in TIMINGS]
+        return [plain._replace(shape=timing) for timing in TIMINGS]
+
+    def unstructured(self, point: Point) -> list[Point]:
+        """The models with a free mean at each wave and any covariance: Gaussian, and with the point's own tails.
+
+        Classes would otherwise stand in for a covariance that no growth factor or serial process can make.
+        """
+        if self.first.degree is None or self.first.n_random is None or self.all_waves > MOST_VARIANCES:
+            return []
+        plain = self.plainest._replace(degree=None, n_random=None, shape=NO_SHAPE)
+        has_tails = point.family is not None and all(each in NORMAL for each in point.family)
+        return list(dict.fromkeys([plain, plain._replace(family=point.family) if has_tails else plain]))
 
     def neighbours(self, point: Point, aspect: str) -> list[Point]:
         """Those that differ in one aspect, and in whatever must then change with it."""
@@ -152,8 +168,8 @@ class Space:
 
     def _other_families(self, families: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
         """With another for one outcome."""
-        for at, (own, suitable) in enumerate(zip(families, self.families, strict=True)):
-            for other in [*suitable, *(each for related in RELATIVES if own in related for each in related)]:
+        for at, (own, scale) in enumerate(zip(families, self.scales, strict=True)):
+            for other in [*suitable_families(scale), *_relatives(own, scale)]:
                 changed = (*families[:at], other, *families[at + 1 :])
                 yield tuple(other if other in NORMAL and each in NORMAL else each for each in changed)
 
@@ -163,10 +179,11 @@ class Space:
     def _allowed(self, point: Point) -> Point:
         """Without what its family or its number of waves rules out."""
         families = [as_families(each) for each in point.family or self.own_families]
-        linked = len(families) == 1 and isinstance(families[0], LatentProcess)
+        linked = len(families) == 1 and families[0].normal_given_link
         normal = linked or all(each.normal_given_scale for each in families)
-        exact = all(each.normal_given_scale or isinstance(each, LatentProcess) for each in families)
+        exact = all(each.normal_given_scale or each.normal_given_link for each in families)
         has_variance = all(each.normal_given_scale or isinstance(each, CensoredNormal) for each in families)
+        has_waves_variances = has_variance or (len(families) == 1 and isinstance(families[0], LatentProcess))
         degree = point.degree and min(point.degree, self.n_waves - 1)
         n_factors = len(self.factors) if degree is None else degree + 1
         n_random = point.n_random and min(point.n_random, n_factors, self.n_waves - 1, MOST_RANDOM - (not exact))
@@ -177,7 +194,7 @@ class Space:
         return Point(
             degree,
             n_random,
-            point.by_wave and (has_variance or linked) and self.n_waves <= MOST_VARIANCES,
+            point.by_wave and has_waves_variances and self.n_waves <= MOST_VARIANCES,
             point.serial and (point.serial if normal and self.n_waves > 2 else ""),
             point.family,
             point.by_class and tuple(kind for kind in point.by_class if not impossible[kind]),
@@ -190,15 +207,26 @@ def common_factors(training: Training) -> tuple[str, ...]:
     return tuple(name for name in of_the_basis if all(name in each.names for each in others))
 
 
+def _relatives(family: str | Family, scale: Scale) -> list[str | Family]:
+    """The families that are tried only once this one leads."""
+    if family in COUNTS:
+        return list(COUNTS)
+    return [replace(family, knots=count) for count in KNOTS] if isinstance(family, LatentProcess) else []
+
+
+def censored_families(scale: Scale) -> list[Family]:
+    return [CensoredNormal(scale.floor, scale.ceiling), LatentProcess(floor=scale.floor, ceiling=scale.ceiling)]
+
+
 def suitable_families(scale: Scale) -> list[str | Family]:
     """For an outcome that was recorded so. A search begins with the first."""
     if len(scale.levels) == 2:
         return ["bernoulli" if scale.levels.tolist() == [0, 1] else "ordinal"]
-    found: list[str | Family] = [*NORMAL, LINKS[0]]
+    found: list[str | Family] = [*NORMAL, LatentProcess()]
     if len(scale.levels) <= SHORT_SCALE:
         found.append("ordinal")
     if scale.floor is not None or scale.ceiling is not None:
-        found.append(CensoredNormal(scale.floor, scale.ceiling))
+        found += censored_families(scale)
     if scale.whole and scale.levels[0] >= 0 and scale.ceiling is None:
         found += ["negative_binomial", "zip", "zinb"] if scale.floor == 0 else ["negative_binomial"]
     return found

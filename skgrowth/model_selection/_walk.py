@@ -90,6 +90,7 @@ class Walk:
         while any(self._improve(side) for side in (0, -1, 1)):
             pass
         self._try_timing()
+        self._try_any_covariance()
         return self.board
 
     def _try_timing(self) -> None:
@@ -101,6 +102,13 @@ class Walk:
         self._try([point.leaner() for point in best], 1, go_on=False)
         if self.board.choice().trial.n_classes >= 4:
             self._try([point.leaner() for point in points], 2, go_on=False)
+
+    def _try_any_covariance(self) -> None:
+        """It has no curves to interpret, so it is tried only where it might do with fewer classes."""
+        chosen = self.board.choice()
+        fewer = [count for count in self.counts if count < chosen.trial.n_classes]
+        if fewer:
+            self._try(self.space.unstructured(chosen.key), fewer[-1])
 
     def _improve(self, side: int) -> bool:
         """Go through the aspects once. Return whether anything new was tried."""

@@ -63,7 +63,9 @@ def parameters(disclosure: Disclosure, errors: str | inference.Errors, alpha: fl
     return estimates(table.assign(p_value=table["p_value"].mask(table.index.str.startswith("var("))), alpha)
 
 
-def variance_tests(tests: pd.DataFrame) -> pd.DataFrame:
+def variance_tests(tests: pd.DataFrame) -> pd.DataFrame | str:
+    if tests.empty:
+        return "A model with no assumed shape has no random effects to test."
     columns: dict[str, Any] = {
         "unscaled_statistic": ("plain statistic", ".2f"),
         "scaling": ("scaling", ".2f"),

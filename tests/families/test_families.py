@@ -16,7 +16,7 @@ from skgrowth.exceptions import DataWarning, SolutionWarning
 
 NAMES = list(FAMILIES)[1:]
 UNLINKED = [name for name in NAMES if not name.endswith("link")]
-RANDOM = ["poisson", "censored", "spline_link", "probit", "ordinal_probit"]
+RANDOM = ["poisson", "censored", "spline_link", "censored_link", "probit", "ordinal_probit"]
 FITS = [*((name, False) for name in NAMES), *((name, True) for name in RANDOM)]
 
 
@@ -39,6 +39,49 @@ def test_recovery_of_a_link(name):
     assert_allclose(inference.link_function(model, values)["estimate"], 3 * np.log(values / values[2]), atol=0.12)
     assert_recovers(model, {"linear[0]": 0.1, "linear[1]": -0.15, "var(intercept)": 0.25, "membership[0]": 0.4})
     assert model.bic() < estimator("gaussian", ["intercept"], n_init=4).fit(X).bic() - 100
+
+
+def test_recovery_of_a_link_between_a_floor_and_a_ceiling():
+    model = estimator("censored_link", ["intercept"], n_init=4).fit(study("censored_link", 1000, spread=0.5)[0])
+    values = np.array([0.75, 1, 1.5, 2.1])
+    assert_allclose(np.diff(inference.link_function(model, values)["estimate"]), np.diff(3 * np.log(values)), atol=0.08)
+    assert_recovers(model, {"linear[0]": 0.1, "linear[1]": -0.15, "var(intercept)": 0.25, "membership[0]": 0.4})
+
+
+def test_a_linear_link_with_a_floor_is_the_censored_normal_with_its_floor_at_the_cut():
+    X = study("censored", spread=0.5)[0]
+    first, second = np.unique(block(X, "y"))[1:3]
+    cut = first - min(first + 1, second - first) / 2
+    linked = estimator("censored", ["intercept"], family=families.LatentProcess("linear", floor=-1, ceiling=5)).fit(X)
+    tobit = estimator("censored", ["intercept"], family=families.CensoredNormal(cut)).fit(X.replace(-1.0, cut))
+    assert linked.log_likelihood_ == pytest.approx(tobit.log_likelihood_, abs=1e-3)
+    at_the_floor = estimator("censored", ["intercept"], family=families.CensoredNormal(-1)).fit(X)
+    assert len(sg.compare_models({"linked": linked, "tobit": at_the_floor})) == 2
+
+
+def test_a_link_with_bounds_gives_them_the_chance_that_its_density_leaves():
+    model, X = fitted("censored_link", True)
+    low, high = inference.link_function(model).index[[0, -1]]
+    step = (high - low) / 2000
+    values = np.r_[0, 2.2, low + step * (np.arange(2000) + 0.5)]
+    chances = np.exp(model.score_samples(pd.DataFrame(np.nan, range(len(values)), X.columns).assign(y_2=values)))
+    assert chances[:2].sum() + chances[2:].sum() * step == pytest.approx(1, abs=1e-4)
+    drawn = model.sample(40_000)[0]["y_2"]
+    assert_allclose([(drawn == 0).mean(), (drawn == 2.2).mean()], chances[:2], atol=0.008)
+
+
+@pytest.mark.parametrize(
+    ("family", "words"),
+    [
+        (families.LatentProcess(floor=1), "needs values between its bounds"),
+        (families.LatentProcess(floor=2, ceiling=0), "needs a floor under a ceiling"),
+        (families.LatentProcess(floor=0, ceiling=3), "3 different values between its bounds"),
+    ],
+)
+def test_a_link_refuses_bounds_that_do_not_suit_the_values(family, words):
+    Y = np.random.default_rng(0).integers(4, size=(50, 4))
+    with pytest.raises(ValueError, match=words):
+        sg.LatentGrowthCurve(family=family).fit(Y)
 
 
 @pytest.mark.parametrize("random", [False, True])
@@ -141,6 +184,7 @@ def test_forecasts_cover(name, random):
         ("zip", 0, np.inf),
         ("ordinal", 1, 5),
         ("censored", -1, 2),
+        ("censored_link", 0, 2.2),
         ("beta", 10, 30),
     ],
 )
@@ -167,7 +211,7 @@ def test_a_probits_levels_are_averaged_over_the_random_effects():
     assert_allclose(table["estimate"], np.diff(below, prepend=0, append=1), atol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["probit", "ordinal_probit", "zinb"])
+@pytest.mark.parametrize("name", ["probit", "ordinal_probit", "zinb", "censored_link"])
 def test_a_saved_model_keeps_its_family(name, tmp_path):
     model, X = fitted(name, True)
     sg.save_model(model, tmp_path / "model.zip")

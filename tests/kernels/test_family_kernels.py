@@ -21,7 +21,7 @@ from skgrowth._model.likelihood.quadrature import COARSE, LAPLACE, USUAL
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 
-LINKS = [name for name in FAMILIES if name.endswith("link")]
+LINKS = [name for name, (family, *_) in FAMILIES.items() if family.normal_given_link]
 INTEGRATED = [name for name in FAMILIES if name not in ("gaussian", *LINKS)]
 COVARIATES = {"growth_covariates": ["x"], "membership_covariates": ["x"], "time_varying": {"n": "n"}}
 PSI = {"var(intercept)": 0.5, "var(linear)": 0.02, "cov(intercept,linear)": -0.03}
@@ -34,10 +34,12 @@ def setting(name, n=61, random_effects=(), **options):
     X.loc[3, X.columns.str.startswith("y_")] = np.nan
     X.loc[4, X.columns.str.match("y_[1-9]")] = np.nan
     options["missing_values"] = []
-    if name == "gaussian" or name.endswith("link"):
+    if name not in INTEGRATED:
         options.pop("n_nodes", None)
     if name == "spline_link":
         options["family"] = families.LatentProcess(knots=[0, 0.8, 1.5, 8])
+    if name == "censored_link":
+        options["family"] = families.LatentProcess(knots=[0, 1, 1.5, 2.2], floor=0, ceiling=2.2)
     return estimator(name, random_effects, **options), X
 
 

@@ -38,6 +38,7 @@ def recorded_log_likelihood(model, training, X):
         {"family": "skew_t"},
         {"family": LatentProcess(knots=3)},
         {"family": CensoredNormal(0, 3)},
+        {"family": LatentProcess(knots=3, floor=0)},
         {"family": "ordinal"},
     ],
     ids=str,

@@ -1,5 +1,7 @@
 """Enumerations and searches of the richer models, on data with two classes."""
 
+import re
+
 import numpy as np
 import pytest
 from richer import RICHER, richer, richer_cohort
@@ -29,7 +31,8 @@ def test_the_enumerator_finds_the_classes_and_its_rivals_keep_the_model(name):
     for params in enumeration.rivals_["params"]:
         rival = Training.read(model_settings(richer(name, 1, **params)), X, None, None)
         names = Parameterization(rival.model, rival.specification).labels
-        assert kept <= set(names)
+        at_a_wave = {re.sub("^(intercept|linear)~", "y_0~", each) for each in kept}
+        assert (at_a_wave if "basis" in params else kept) <= set(names)
         assert "var(ill)" not in names
 
 

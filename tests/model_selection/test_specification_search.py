@@ -48,6 +48,7 @@ def enumerator(estimator=None, **options):
 RECORDS = {
     "skewed scale": (lambda Y: np.exp(Y / 3), families.LatentProcess),
     "floor": (lambda Y: np.maximum(Y, np.quantile(Y, 0.3)), families.CensoredNormal),
+    "limit of detection": (lambda Y: np.exp(Y / 3) * (np.quantile(Y, 0.3) < Y), families.LatentProcess),
     "counts": (lambda Y: np.random.default_rng(0).poisson(np.exp(0.5 + Y / 2)) * 1.0, str),
 }
 
@@ -64,6 +65,34 @@ def test_the_search_finds_the_classes_where_the_stated_model_invents_some(record
     assert not plain.supported_
     assert isinstance(found.best_params_["family"], RECORDS[record][1])
     assert adjusted_rand_score(classes, found.predict(X)) > 0.75
+
+
+def test_a_covariance_that_no_curve_can_make_is_not_taken_for_classes(tmp_path):
+    """Subjects differ in how much higher they score at some waves, as in summer."""
+    level, summer, *noise = np.random.default_rng(0).normal(size=(9, 500, 1))
+    times = [0, 1, 2, 4, 6, 8, 10]
+    Y = np.sqrt(times) + level + summer * np.array([0, 1, 0, 1, 0, 1, 0]) + 0.7 * np.hstack(noise)
+    plain = enumerator(sg.LGMMClassifier(times=times, degree=6, random_effects=["intercept"])).fit(Y)
+    found = search(sg.LGMMClassifier(times=times)).fit(Y)
+    assert plain.n_components_ > found.n_components_ == 1
+    assert "one population with any covariance" in plain.verdict_
+    assert found.best_estimator_.bic() == pytest.approx(sg.UnstructuredMixture(1).fit(Y).bic())
+    sg.save_model(found, tmp_path / "search.zip")
+    assert_array_equal(sg.load_model(tmp_path / "search.zip").transform(Y), found.transform(Y))
+    sg.write_report(found, Y, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "mean curves: any shape" in page
+    assert "Not tested" not in page
+
+
+def test_a_censored_model_has_a_rival_on_a_skewed_scale():
+    level, *noise = np.random.default_rng(0).normal(size=(6, 300, 1))
+    Y = np.exp((level + 0.3 * TIMES + np.hstack(noise)) / 2).clip(1)
+    plain = enumerator(
+        sg.LGMMClassifier(family=families.CensoredNormal(1), random_effects=["intercept"], missing_values=[])
+    ).fit(Y)
+    assert plain.n_components_ > 1
+    assert "one population with a skewed scale" in plain.verdict_
 
 
 @pytest.fixture(scope="module")

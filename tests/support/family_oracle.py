@@ -23,7 +23,10 @@ def of_outcome(setting, name):
 
 def link(family, value, y):
     """The latent value of each y, which is 0 at the median, and the derivative there."""
-    low, high, at = np.nanmin(y), np.nanmax(y), np.append(y, np.nanmedian(y))
+    between = np.unique(y[(y != family.floor) & (y != family.ceiling) & ~np.isnan(y)])
+    cuts = 1.5 * between[[0, -1]] - 0.5 * between[[1, -2]]
+    y = np.select([y == family.floor, y == family.ceiling], cuts, y)
+    low, high, at = np.nanmin(y), np.nanmax(y), np.append(y, np.median(y[np.isin(y, between)]))
     if family.link == "linear":
         latent, slope = value("link_slope") * at, np.full(len(at), value("link_slope"))
     elif family.link == "beta":
@@ -76,7 +79,10 @@ def log_density(family, value, y, eta, t, n, sd):
             return stats.beta.logpdf(y, *shapes, family.floor, family.ceiling - family.floor)
         case families.LatentProcess():
             latent, slope = link(family, value, y)
-            return stats.norm.logpdf(latent, eta) + np.log(slope)
+            beyond = [stats.norm.logcdf(latent, eta), stats.norm.logsf(latent, eta)]
+            return np.select(
+                [y == family.floor, y == family.ceiling], beyond, stats.norm.logpdf(latent, eta) + np.log(slope)
+            )
     return stats.norm.logpdf(y, eta, sd)
 
 

@@ -29,6 +29,12 @@ def _skewed(rng, eta, size):
     return np.exp((eta + rng.normal(size=eta.shape)) / 3)
 
 
+def _detected(rng, eta, size):
+    """What lies under the limit of detection is recorded as 0."""
+    values = _skewed(rng, eta, size)
+    return np.where(values < 0.7, 0, np.minimum(values, 2.2))
+
+
 # The family; a draw, given the linear predictor and the columns n_*; and the family's own parameters.
 FAMILIES = {
     "gaussian": (families.Gaussian(), lambda rng, eta, n: rng.normal(eta, 0.8), {"var(residual)": 0.64}),
@@ -72,6 +78,7 @@ FAMILIES = {
     "linear_link": (families.LatentProcess("linear"), lambda rng, eta, n: 5 + 2 * rng.normal(eta), {"link_slope": 0.5}),
     "beta_link": (families.LatentProcess("beta"), _skewed, {}),
     "spline_link": (families.LatentProcess("splines"), _skewed, {}),
+    "censored_link": (families.LatentProcess(floor=0, ceiling=2.2), _detected, {}),
 }
 
 

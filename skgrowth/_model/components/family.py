@@ -10,7 +10,7 @@ from skgrowth._model.components.base import Component
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._model.specification import Specification
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 
 class OutcomeFamily(Component):

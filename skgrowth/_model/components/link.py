@@ -10,7 +10,7 @@ from skgrowth._model.components.family import OutcomeFamily
 from skgrowth._model.likelihood.terms import Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._utils.typing import Floats
-from skgrowth.families._latent import JacobianRows, Link
+from skgrowth.families._links import JacobianRows, Link
 
 
 class EstimatedLink(OutcomeFamily):
@@ -20,13 +20,18 @@ class EstimatedLink(OutcomeFamily):
     def of(cls, model: Model, summaries: Summaries[Panel]) -> Iterator[Self]:
         yield from (cls(model, process) for process in model.processes if isinstance(process.distribution, Link))
 
-    def terms(self) -> Iterator[RowsTerm]:
+    @property
+    def link(self) -> Link:
         assert isinstance(self.series.distribution, Link)
-        for kernel, weights, rows in self.series.distribution.jacobian():
+        return self.series.distribution
+
+    def terms(self) -> Iterator[RowsTerm]:
+        for kernel, weights, rows in self.link.jacobian():
             yield RowsTerm(kernel, self.slots, partial(self._rows, rows), weights, by_group=False)
 
     def _rows(self, rows: Callable[[Floats], JacobianRows], panel: Panel) -> Rows:
         seen = panel.observations.waves(self.series.waves)
+        seen = seen.where(self.link.censoring.flags(seen.y) == 0)
         chosen, encoded, columns = rows(seen.y)
         return Rows(seen.subject[chosen], encoded, columns)
 

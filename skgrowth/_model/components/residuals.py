@@ -15,7 +15,7 @@ from skgrowth._model.parameters.parameter import Boundary, Guesses, Parameter, T
 from skgrowth._model.specification import Specification
 from skgrowth._utils.typing import Floats
 from skgrowth.exceptions import DataWarning
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 RESIDUAL_VARIANCES = ParameterKind(
     "residual_variances", "residual variances", "equal residual variances", is_spread=True

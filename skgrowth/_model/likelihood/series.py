@@ -16,7 +16,7 @@ from skgrowth._model.likelihood.terms import Builder, Packer, Rows, Term
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Integers
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 
 @dataclass(frozen=True)
@@ -116,15 +116,15 @@ class SeriesTerm:
         columns = columns_at_visits(model, process, seen)
         if process.shapes:
             columns = np.hstack([np.eye(len(process.labels))[seen.wave], columns[:, len(self.factors) :]])
+        if isinstance(distribution, Link):
+            columns = np.hstack([columns, distribution.functions(seen.y)[0]])
         growth, n_random, n_variances = (
             model.scaling.growth.with_constant(panel.growth),
             self.n_random,
             len(self.residuals),
         )
         if distribution.kernel is None:
-            y = (seen.y - process.centre) / process.unit
-            if isinstance(distribution, Link):
-                columns, y = np.hstack([columns, distribution.functions(seen.y)[0]]), 0 * y
+            y = 0 * seen.y if isinstance(distribution, Link) else (seen.y - process.centre) / process.unit
             columns = np.ascontiguousarray(columns)
             variance = seen.wave if n_variances > 1 else np.zeros_like(seen.wave)
             reach = np.ones((n_variances, columns.shape[1]), bool)

@@ -15,7 +15,7 @@ from skgrowth._model.likelihood.terms import Builder, Packer
 from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Floats
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 
 class Stack(NamedTuple):

@@ -14,7 +14,7 @@ from skgrowth._model.posterior import RandomEffectPosterior
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Floats
 from skgrowth.families._base import Latent
-from skgrowth.families._latent import Link
+from skgrowth.families._links import Link
 
 
 class Subjects(Core):
