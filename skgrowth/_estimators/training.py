@@ -85,6 +85,9 @@ class Training:
     def respecified(self, parameters: Mapping[str, Any]) -> "Training":
         """The same columns under another shape, family or covariance."""
         roles = self.model.roles
+        if not isinstance(parameters["growth_covariates"], Mapping):  # though it may have been
+            names = dict.fromkeys(name for each in roles.growth_factors.values() for name in each)
+            roles = replace(roles, growth_factors={None: tuple(names)})
         specification = specify(roles, parameters)
         _refuse_outcomes(self.rows, roles, specification)
         model = new_model(roles, specification, self.merged)

@@ -8,7 +8,7 @@ from skgrowth._estimators.classifier import TrajectoryClassifier
 from skgrowth._estimators.docstrings import with_common_parts
 from skgrowth._model.specification import PSI_KINDS
 from skgrowth._utils.options import is_list
-from skgrowth.basis._estimated import Waves
+from skgrowth.basis import Waves
 from skgrowth.families import Family
 
 

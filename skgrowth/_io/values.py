@@ -12,12 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from skgrowth import basis, exceptions, families
 from skgrowth._data.structures import Indicators, Nested, TwoPart
 from skgrowth._utils.wording import Recipe
-from skgrowth.basis._estimated import Waves
 
 #: The user's bases, families and structures. No other class of skgrowth's is ever built from a value.
 RECIPES = {
     **{name: getattr(module, name) for module in (basis, families) for name in module.__all__},
-    "no shape": Waves,
+    "no shape": basis.Waves,
     **{each.__name__: each for each in (Indicators, Nested, TwoPart)},
 }
 RECIPES = {name: each for name, each in RECIPES.items() if issubclass(each, Recipe)}

@@ -9,6 +9,7 @@ from skgrowth._data.roles import Roles
 from skgrowth._model.model import Model
 from skgrowth._model.specification import Specification
 from skgrowth._utils.wording import bracketed, quoted
+from skgrowth.basis import Waves
 from skgrowth.families import Gaussian
 
 _OF_SEVERAL_OUTCOMES = {"residual_correlation": "same_wave", "lagged": "cross"}
@@ -23,6 +24,7 @@ def refuse_clashes(specification: Specification, roles: Roles, settings: Mapping
     if roles.cluster and specification.allow_improper:
         raise ValueError("The clusters' effects are integrated over a distribution, which allow_improper rules out.")
     _refuse_families(specification, settings)
+    _refuse_beside_no_shape(specification, settings)
     if specification.sides:
         _refuse_links(specification, settings)
     _refuse_untimed_knots(specification, roles, settings)
@@ -53,6 +55,21 @@ def _refuse_families(specification: Specification, settings: Mapping[str, Any]) 
     if normal_only and others:
         raise ValueError(
             f"{normal_only[0]} needs every outcome to be Gaussian, t or skew t, and one has the family {others[0]}."
+        )
+
+
+def _refuse_beside_no_shape(specification: Specification, settings: Mapping[str, Any]) -> None:
+    """Its covariance has already what these would add."""
+    is_free = {isinstance(basis, Waves) for bases in specification.bases.values() for basis in bases}
+    if True not in is_free:
+        return
+    if False in is_free:
+        raise ValueError("Waves() must be the basis of all classes and outcomes, or of none.")
+    idle = [name for name in ("residual_correlation", "lagged") if settings[name]]
+    idle += ["random_effects"] * (settings["random_effects"] is not None)
+    if idle:
+        raise ValueError(
+            f"With basis=Waves() the waves have any covariance, so {idle[0]} has no effect. Use an UnstructuredMixture."
         )
 
 

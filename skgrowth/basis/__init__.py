@@ -4,7 +4,7 @@ Every basis starts with the growth factor ``intercept``, and adds its own.
 """
 
 from skgrowth.basis._base import Basis, Curve, Polynomial, Schedule, Shape
-from skgrowth.basis._estimated import Exponential, LatentBasis, Sigmoid
+from skgrowth.basis._estimated import Exponential, LatentBasis, Sigmoid, Waves
 from skgrowth.basis._functions import Custom, FractionalPolynomial
 from skgrowth.basis._piecewise import Piecewise
 from skgrowth.basis._splines import BSpline, NaturalSpline
@@ -23,4 +23,5 @@ __all__ = [
     "Schedule",
     "Shape",
     "Sigmoid",
+    "Waves",
 ]

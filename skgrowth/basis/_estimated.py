@@ -154,7 +154,16 @@ class _LatentBasis(Curve):
 
 @dataclass(frozen=True, repr=False)
 class Waves(Basis):
-    """A growth factor for each wave, named after its column: no shape at all."""
+    """A growth factor for each wave, named after its column: no shape at all.
+
+    The factors have any covariance, and take the place of the residuals. All subjects must share their times. With it,
+    an `LGMMClassifier` is an `UnstructuredMixture`, which is how a `SpecificationSearch` states that model.
+
+    See Also
+    --------
+    skgrowth.UnstructuredMixture : The estimator that has this basis built in.
+    LatentBasis : An estimated shape with fewer parameters.
+    """
 
     def curve(self, schedule: Schedule) -> Curve:
         return _Waves(schedule.distinct_waves("An unstructured model"), schedule.labels)

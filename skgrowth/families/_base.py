@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from skgrowth._utils.wording import Recipe, counted
 _NODES, _WEIGHTS = roots_hermitenorm(48)
 _WEIGHTS /= _WEIGHTS.sum()
 HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
+SINGLE_PRECISION = 2.0**-23
 
 
 def _perturb_dispersion(values: Floats, noise: Floats) -> Floats:
@@ -80,6 +82,7 @@ class Distribution(ABC):
     measure: Any = "mass"  # likelihoods compare only where this agrees
     centre, unit = 0.0, 1.0
     support = (-np.inf, np.inf)
+    cuts = (-np.inf, np.inf)  # a value at or beyond one is censored
     levels: Floats | None = None  # the values that it can take, if they are not simply whole numbers
     auxiliaries: tuple[AuxiliaryParameter, ...] = ()
 
@@ -108,8 +111,19 @@ class Distribution(ABC):
 
 def density_with_mass_at(bounds: Iterable[float]) -> str:
     """As a distribution's `measure`."""
-    reached = tuple(map(float, bounds))
+    reached = ", ".join(f"{each:.6g}" for each in bounds)
     return f"density, but mass at {reached}" if reached else "density"
+
+
+def censored_sides(values: Floats, cuts: tuple[float, float]) -> Floats:
+    """-1 at a floor, 1 at a ceiling, and 0 between them."""
+    return (values >= cuts[1]) * 1.0 - (values <= cuts[0])
+
+
+def narrowed(bounds: tuple[float, float], by: float = SINGLE_PRECISION) -> tuple[float, float]:
+    """By a share of each. A bound such as 0.8 is not quite that once it has been stored in single precision."""
+    low, high = bounds
+    return low * (1 + by * np.sign(low)), high * (1 - by * np.sign(high))
 
 
 def averaged(function: Callable[[Floats], Any], mean: Floats, variance: Floats) -> Any:
@@ -201,9 +215,18 @@ class Family(Recipe, ABC):
             )
 
 
+def bounds_in_words(floor: float | None, ceiling: float | None) -> list[str]:
+    return [words for words, bound in (("a floor", floor), ("a ceiling", ceiling)) if bound is not None]
+
+
 def bounds_of(family: Family, floor: float | None, ceiling: float | None) -> tuple[float, float]:
     """Infinite where there is none."""
     low, high = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+    if not (isinstance(low, Real) and isinstance(high, Real)):
+        raise ValueError(
+            f"A floor or ceiling must be one number, unlike in {family}. If a limit of detection differs between "
+            "waves, give the highest as the floor of a LatentProcess."
+        )
     if not low < high:
         raise ValueError(f"{type(family).__name__} needs a floor under a ceiling, unlike {family}.")
     return float(low), float(high)

@@ -11,6 +11,7 @@ from skgrowth._kernels.likelihood import Family as Kernel
 from skgrowth._utils.typing import Booleans, Floats
 from skgrowth.families._base import (
     DISPERSION,
+    SINGLE_PRECISION,
     Conditional,
     Distribution,
     Encoded,
@@ -20,7 +21,9 @@ from skgrowth.families._base import (
     Observed,
     Outcome,
     bounds_of,
+    censored_sides,
     density_with_mass_at,
+    narrowed,
 )
 
 
@@ -65,7 +68,8 @@ class CensoredNormal(Family):
         return None if np.isinf(self.bounds).any() else self.bounds
 
     def outside(self, values: Floats, sizes: Floats) -> Booleans:
-        return (values < self.bounds[0]) | (values > self.bounds[1])
+        low, high = narrowed(self.bounds, -SINGLE_PRECISION)
+        return (values < low) | (values > high)
 
     def distribution(self, outcome: Outcome) -> Distribution:
         return _Censored(outcome, self.bounds)
@@ -109,18 +113,18 @@ class _Censored(Normal):
 
     def __init__(self, outcome: Outcome, bounds: tuple[float, float]) -> None:
         super().__init__(outcome)
-        self.support = bounds
-        reached = outcome.learn("bounds reached", lambda seen: tuple(each for each in bounds if each in seen.values))
-        self.measure = density_with_mass_at(reached)
+        self.support, self.cuts = bounds, narrowed(bounds)
+        self.measure = density_with_mass_at(outcome.learn("bounds reached", self._bounds_reached))
 
-    def _flags(self, values: Floats) -> Floats:
-        return (values >= self.support[1]) * 1.0 - (values <= self.support[0])
+    def _bounds_reached(self, seen: Observed) -> tuple[float, ...]:
+        sides = censored_sides(seen.values, self.cuts)
+        return tuple(bound for bound, side in zip(self.support, (-1, 1), strict=True) if side in sides)
 
     def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
-        return Encoded((values - self.centre) / self.unit, flag=self._flags(values))
+        return Encoded((values - self.centre) / self.unit, flag=censored_sides(values, self.cuts))
 
     def log_constant(self, values: Floats, sizes: Floats) -> Floats:
-        return (self._flags(values) == 0) * super().log_constant(values, sizes)
+        return (censored_sides(values, self.cuts) == 0) * super().log_constant(values, sizes)
 
     def moments(self, latent: Latent) -> tuple[Floats, Floats]:
         spread = np.sqrt(latent.variance + 1e-300)

@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 
 from skgrowth._utils.typing import Booleans, Floats
 from skgrowth._utils.wording import quoted
-from skgrowth.families._base import Distribution, Family, Observed, Outcome, bounds_of
+from skgrowth.families._base import Distribution, Family, Observed, Outcome, bounds_of, censored_sides, narrowed
 from skgrowth.families._links import BetaLink, Censoring, LinearLink, SplineLink
 
 LARGEST_PILE = 1 / 3  # of the values, at one end. The means are then 3% off, and with half the values 14%.
@@ -39,9 +39,9 @@ class LatentProcess(Family):
         above; lcmm's ``epsY``. It must be at least 0.1% of the data's range. By default half the smallest gap between
         two values, or 1% of the range if that is more.
     floor, ceiling : float, optional
-        The lowest and the highest value of the scale, if values pile up there, as at a limit of detection. A value at
-        a floor then stands for any under the least other value, and likewise at a ceiling. The median and the
-        knots are those of the other values. The likelihood needs quadrature, and compares with a `CensoredNormal`'s.
+        Where values pile up, as at a limit of detection. A value at or under the floor then stands for any under the
+        least other value, and likewise at a ceiling. The median and the knots are those of the other values. The
+        likelihood needs quadrature, and compares with that of a `CensoredNormal` that censors the same values.
 
     See Also
     --------
@@ -63,7 +63,7 @@ class LatentProcess(Family):
     margin: float | tuple[float, float] | None = None
     floor: float | None = None
     ceiling: float | None = None
-    needs: ClassVar[str] = "values between its bounds, and between its first and last knot"
+    needs: ClassVar[str] = "values between its first and last knot"
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -73,16 +73,13 @@ class LatentProcess(Family):
     def normal_given_link(self) -> bool:
         return self.floor is None and self.ceiling is None
 
-    @property
-    def stated_bounds(self) -> tuple[float, float] | None:
-        return None if np.isinf(self.bounds).any() else self.bounds
-
     def outside(self, values: Floats, sizes: Floats) -> Booleans:
         ends = (-np.inf, np.inf) if isinstance(self.knots, int | np.integer) else (min(self.knots), max(self.knots))
-        return (values < max(ends[0], self.bounds[0])) | (values > min(ends[1], self.bounds[1]))
+        values = np.clip(values, *self.bounds)
+        return (values < ends[0]) | (values > ends[1])
 
     def refuse_sample(self, values: Floats, labels: Sequence[str]) -> None:
-        between = values[~np.isin(values, self.bounds)]
+        between = values[censored_sides(values, narrowed(self.bounds)) == 0]
         if not self.normal_given_link and len(np.unique(between)) < FEWEST_LEVELS:
             raise ValueError(
                 f"{self} needs {FEWEST_LEVELS} different values between its bounds, and {quoted(labels, 4)} have "

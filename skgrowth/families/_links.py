@@ -27,7 +27,9 @@ from skgrowth.families._base import (
     Observed,
     Outcome,
     averaged,
+    censored_sides,
     density_with_mass_at,
+    narrowed,
 )
 
 # A link that is flat somewhere is usual.
@@ -42,48 +44,49 @@ Summand = tuple[Kernel, Callable[[Floats], Floats], Callable[[Floats], JacobianR
 
 
 class Censoring(NamedTuple):
-    """A value at or beyond a cut is recorded at its bound. Both are infinite on a side that is not censored."""
+    """At a floor and at a ceiling. All is infinite on a side that has none."""
 
-    bounds: tuple[float, float]
-    cuts: tuple[float, float]
+    cuts: tuple[float, float]  # a value at or beyond one is censored
+    recorded: tuple[float, float]  # the mean of such values in the training data; the cut if there were none
 
     @classmethod
     def of(cls, outcome: Outcome, bounds: tuple[float, float]) -> "Censoring":
-        def cuts(seen: Observed) -> tuple[float, float]:
-            levels = np.unique(seen.values)
-            return _cut(bounds[0], levels), -_cut(-bounds[1], -levels[::-1])
+        floor, ceiling = narrowed(bounds)
 
-        return cls(bounds, bounds if np.isinf(bounds).all() else outcome.learn("cuts", cuts))
+        def summarise(seen: Observed) -> Floats:
+            below = _cut_and_mean(floor, seen.values, seen.weights)
+            above = _cut_and_mean(-ceiling, -seen.values, seen.weights)
+            return np.column_stack([below, np.negative(above)])
 
-    def flags(self, values: Floats) -> Floats:
-        """-1 at the floor, 1 at the ceiling, and 0 between them."""
-        return (values >= self.cuts[1]) * 1.0 - (values <= self.cuts[0])
+        if np.isinf(bounds).all():
+            return cls(bounds, bounds)
+        return cls(*map(tuple, outcome.learn("censoring", summarise).tolist()))
 
     def quantiles_between(self, seen: Observed, count: int) -> Floats:
-        between = self.flags(seen.values) == 0
+        between = censored_sides(seen.values, self.cuts) == 0
         return quantiles(seen.values[between], seen.weights[between], count)
 
-    def recorded(self, values: Floats) -> Floats:
-        return np.select([values <= self.cuts[0], values >= self.cuts[1]], self.bounds, values)
 
-
-def _cut(floor: float, levels: Floats) -> float:
-    """Half a step under the least other value: what lies under a limit of detection is often recorded far below it."""
-    if levels[0] != floor:
-        return floor
-    return float(levels[1] - np.diff(levels[:3]).min() / 2)
+def _cut_and_mean(floor: float, values: Floats, weights: Floats) -> tuple[float, float]:
+    """The cut is half a step under the least other value, as a floor may be a mere code for what lies under a limit."""
+    under = values <= floor
+    if not under.any():
+        return floor, floor
+    greatest, next_two = values[under].max(), np.unique(values[~under])[:2]
+    cut = next_two[0] - np.diff(next_two, prepend=floor).min() / 2
+    return cut, greatest - np.average(greatest - values[under], weights=weights[under])
 
 
 class Link(Distribution):
     has_residual, fixed_residual = True, 1.0
 
     def __init__(self, outcome: Outcome, knots: Floats, censoring: Censoring) -> None:
-        self.knots, self.censoring = knots, censoring
-        self.kernel = None if np.isinf(censoring.bounds).all() else Kernel.CENSORED
-        self.range = max(knots[0], censoring.cuts[0]), min(knots[-1], censoring.cuts[1])
-        reached = np.not_equal(censoring.bounds, censoring.cuts)
-        self.support = tuple(np.where(reached, censoring.bounds, self.range))
-        self.measure = density_with_mass_at(np.compress(reached, censoring.bounds))
+        self.knots, self.censoring, self.cuts = knots, censoring, censoring.cuts
+        self.kernel = None if np.isinf(self.cuts).all() else Kernel.CENSORED
+        self.range = max(knots[0], self.cuts[0]), min(knots[-1], self.cuts[1])
+        reached = np.not_equal(censoring.recorded, self.cuts)
+        self.support = tuple(np.where(reached, censoring.recorded, self.range))
+        self.measure = density_with_mass_at(np.compress(reached, censoring.recorded))
         self.slope = TYPICAL_SPREAD / outcome.learn("moments", Observed.moments)[1]
         self._settle()
         self.origin = outcome.learn("functions at the median", self._at_the_median)
@@ -106,7 +109,7 @@ class Link(Distribution):
 
     def functions(self, values: Floats) -> tuple[Floats, Floats]:
         """Outside the range, each continues with its mean slope over the nearest fifth, which is never flat."""
-        (low, high), values = self.range, np.clip(values, *self.censoring.cuts)
+        (low, high), values = self.range, np.clip(values, *self.cuts)
         edges = self._inside(low + (high - low) * np.array([0, 0.2, 0.8, 1]))[0]
         beyond = (values - np.clip(values, low, high))[..., None]
         slopes = np.where(beyond < 0, edges[1] - edges[0], edges[3] - edges[2]) / (0.2 * (high - low))
@@ -127,15 +130,17 @@ class Link(Distribution):
         """The classes and groups share the link, so one table serves."""
         low, high = self.range
         grid = np.r_[low - 1e3 * (high - low), np.linspace(low, high, 1025), high + 1e3 * (high - low)]
-        grid = np.clip(grid, *self.censoring.cuts)
+        grid = np.clip(grid, *self.cuts)
         table = self.transform(grid, auxiliaries.reshape(-1, auxiliaries.shape[-1])[0])
-        return self.censoring.recorded(np.interp(latent, table, grid))
+        values = np.interp(latent, table, grid)
+        sides = censored_sides(values, self.cuts)
+        return np.select([sides < 0, sides > 0], self.censoring.recorded, values)
 
     def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
-        return Encoded(0.0, flag=self.censoring.flags(values))
+        return Encoded(0.0, flag=censored_sides(values, self.cuts))
 
     def log_constant(self, values: Floats, sizes: Floats) -> Floats:
-        return -HALF_LOG_TWO_PI * (self.censoring.flags(values) == 0)
+        return -HALF_LOG_TWO_PI * (censored_sides(values, self.cuts) == 0)
 
     def reported(self, values: Floats) -> Floats:
         return np.clip(values, *self.support)

@@ -101,6 +101,7 @@ class Listed:
         self.recording = Recording.of(self.training.model, self.training.merged)
         for params, _, training in self.found:
             _require_comparable(self.training, training, params)
+            self.recording = self.recording.censored_as(training.model)
 
     @property
     def identity(self) -> object:

@@ -20,9 +20,10 @@ from skgrowth._model.model import Model
 from skgrowth._model.process import Process
 from skgrowth._model.scale import half_t_mean
 from skgrowth._results.clusters import parts_with
-from skgrowth._utils.typing import Floats, Integers
-from skgrowth.families._base import Normal
+from skgrowth._utils.typing import Booleans, Floats, Integers
+from skgrowth.families._base import Normal, censored_sides
 from skgrowth.families._links import Link
+from skgrowth.model_selection._piles import NEIGHBOURS, highest_limit, tally, towers
 
 PILE = 0.01  # the least share of the values at one end that makes it a bound
 FINE = 0.02  # in SDs. Over a shorter step, the density times the step is the probability.
@@ -38,16 +39,16 @@ class Scale(NamedTuple):
     """How one outcome was recorded."""
 
     levels: Floats  # the distinct values
+    counts: Floats
     whole: bool
     edges: Floats | None  # (levels, 2): the intervals, unless the values count as exact
-    floor: float | None
+    floor: float | None  # a level. It and any under it stand for all that is no greater.
     ceiling: float | None
 
     @classmethod
     def of(cls, values: Floats, weights: Floats) -> "Scale":
-        levels, places = np.unique(values, return_inverse=True)
-        # Sampling weights count nobody.
-        counts, gaps = np.bincount(places, None if (weights % 1).any() else weights), np.diff(levels)
+        levels, counts = tally(values, weights)
+        gaps = np.diff(levels)
         whole = not (levels % 1).any()
         step = float(np.gcd.reduce(gaps.astype(np.int64))) if whole and np.ptp(levels) < 2**62 else gaps.min(initial=1)
         even = whole or (np.allclose(gaps / step, np.rint(gaps / step), rtol=0, atol=1e-3) and counts.mean() > 2)
@@ -63,7 +64,7 @@ class Scale(NamedTuple):
         floor, ceiling = (
             float(end) + 0.0 if is_piled else None for end, is_piled in zip(levels[[0, -1]], piled, strict=True)
         )
-        return cls(levels, whole and step == 1, edges, floor, ceiling)
+        return cls(levels, counts, whole and step == 1, edges, floor, ceiling)
 
     @classmethod
     def of_logarithms(cls, values: Floats, weights: Floats) -> "Scale":
@@ -77,25 +78,58 @@ class Scale(NamedTuple):
     def exact(self) -> bool:
         return self.edges is None and self.floor is None and self.ceiling is None
 
-    def intervals(self, half_width: float, bounds: tuple[float, float]) -> Floats:
-        """(2, levels, 2): those that a likelihood with these bounds gives the values, and those that they stand for."""
-        own = self.levels[:, None] + np.array([-half_width, half_width])
-        recorded = own.copy() if self.edges is None else self.edges.copy()
-        for end, (bound, pile) in enumerate(zip(bounds, (self.floor, self.ceiling), strict=True)):
-            censored = self.levels[-end] == bound
-            own[-end, end] = (-np.inf, np.inf)[end] if censored else own[-end, end]
-            recorded[-end, end] = (-np.inf, np.inf)[end] if censored or pile is not None else recorded[-end, end]
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -np.inf if self.floor is None else self.floor, np.inf if self.ceiling is None else self.ceiling
+
+    @property
+    def merges_levels(self) -> bool:
+        """Whether several count as one, at the floor or at the ceiling."""
+        return bool(self.levels[0] < self.bounds[0] or self.levels[-1] > self.bounds[1])
+
+    def censored_at(self, cuts: tuple[float, float]) -> "Scale":
+        """With bounds that take in the levels at or beyond these cuts too."""
+        under = self.levels[self.levels <= max(cuts[0], self.bounds[0])].tolist()
+        over = self.levels[self.levels >= min(cuts[1], self.bounds[1])].tolist()
+        return self._replace(floor=max(under, default=None), ceiling=min(over, default=None))
+
+    def with_limits_of(self, waves: list[tuple[Floats, Floats]]) -> "Scale":
+        """From each wave's values and weights. Where the limits differ, the narrowest hold for all."""
+        low = highest_limit(waves, self.levels[0])
+        high = -highest_limit([(-values, weights) for values, weights in waves], -self.levels[-1])
+        if ((self.levels >= low) & (self.levels <= high)).sum() <= NEIGHBOURS:
+            return self
+        return self.censored_at((np.nextafter(low, -np.inf), np.nextafter(high, np.inf)))
+
+    def heaps(self) -> Booleans:
+        """The levels between the bounds at which values pile up, on a scale that has no steps."""
+        between = censored_sides(self.levels, self.bounds) == 0
+        return between & towers(self.counts) & (self.counts >= PILE * self.counts.sum()) & (self.edges is None)
+
+    def intervals(self, half_width: float, cuts: tuple[float, float]) -> Floats:
+        """(2, levels, 2): those that a likelihood with these cuts gives the values, and those that they stand for."""
+        narrow = self.levels[:, None] + np.array([-half_width, half_width])
+        own = _opened(narrow, censored_sides(self.levels, cuts))
+        recorded = _opened(narrow if self.edges is None else self.edges, censored_sides(self.levels, self.bounds))
         return np.array([own, recorded])
 
     def rounded(self, values: Floats) -> Floats:
         """As this scale would record them."""
-        values = np.clip(values, -np.inf if self.floor is None else self.floor, self.ceiling)
+        values = np.clip(values, *self.bounds)
         if self.edges is None:
             return values
         step = np.ptp(self.edges[0])
         if np.allclose(np.ptp(self.edges, axis=1), step):
             return self.levels[0] + step * np.rint((values - self.levels[0]) / step)
         return self.levels[np.searchsorted(self.edges[:-1, 1], values)] + 0 * values
+
+
+def _opened(intervals: Floats, sides: Floats) -> Floats:
+    """The censored levels at each end share one interval, which has no end on that side."""
+    opened = intervals.copy()
+    opened[sides < 0] = -np.inf, intervals[sides < 0].max(initial=-np.inf)
+    opened[sides > 0] = intervals[sides > 0].min(initial=np.inf), np.inf
+    return opened
 
 
 @dataclass(frozen=True)
@@ -107,9 +141,18 @@ class Recording:
         scales = []
         for process in model.repeated:
             own = panel.waves(process.waves)
-            read = Scale.of_logarithms if model.roles.two_part and process.gaussian else Scale.of
-            scales.append(read(own.observations.y, own.visit_weights()))
-        return cls(tuple(scales))
+            seen, weights = own.observations, own.visit_weights()
+            if model.roles.two_part and process.gaussian:
+                scales.append(Scale.of_logarithms(seen.y, weights))
+            else:
+                waves = list(zip(seen.by_wave(seen.y), seen.by_wave(weights), strict=True))
+                scales.append(Scale.of(seen.y, weights).with_limits_of(waves))
+        return cls(tuple(scales)).censored_as(model)
+
+    def censored_as(self, model: Model) -> "Recording":
+        """What one model takes as censored must be so for all that it is compared with."""
+        pairs = zip(self.scales, model.repeated, strict=True)
+        return Recording(tuple(scale.censored_at(process.distribution.cuts) for scale, process in pairs))
 
     @property
     def exact(self) -> bool:
@@ -184,8 +227,7 @@ class _Table(NamedTuple):
     @classmethod
     def of(cls, mixture: FittedMixture, process: Process, scale: Scale) -> "_Table":
         distribution, half_width = process.distribution, NARROW * process.spread
-        bounds = distribution.censoring.bounds if isinstance(distribution, Link) else distribution.support
-        intervals = scale.intervals(half_width, bounds)
+        intervals = scale.intervals(half_width, distribution.cuts)
         narrow = np.ptp(intervals, axis=2) < 3 * half_width
         log_widths = np.log(2 * half_width) * (narrow[0] * 1.0 - narrow[1])
         if mixture.model.roles.two_part:  # a density of the amounts has the Jacobian of their logarithms

@@ -11,9 +11,9 @@ from skgrowth._data.panel import Panel
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth._results.results import FitResults
-from skgrowth._utils.wording import counted
+from skgrowth._utils.wording import counted, listed
+from skgrowth.basis import Waves
 from skgrowth.basis._base import POWER_NAMES
-from skgrowth.basis._estimated import Waves
 from skgrowth.families import (
     CensoredNormal,
     Gaussian,
@@ -23,11 +23,12 @@ from skgrowth.families import (
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
 )
+from skgrowth.families._base import bounds_in_words
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._recording import Recording
-from skgrowth.model_selection._space import MOST_VARIANCES, common_factors
+from skgrowth.model_selection._space import MOST_VARIANCES, common_factors, covariates_at_waves
 from skgrowth.model_selection._trials import Question, Trial, Trials, scored
 
 Variation = tuple[str, dict[str, Any]]
@@ -212,7 +213,7 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     if not model.repeated[0].free and any(settings[name] != value for name, value in freer.items()):
         yield "correlated residuals of changing spread" if len(freer) > 1 else "freer residuals", varying | freer
     if not model.repeated[0].free and model.n_waves <= MOST_VARIANCES and not further:
-        yield "any covariance", _NO_SHAPE
+        yield "any covariance", _NO_SHAPE | covariates_at_waves(settings)
     if families[0] == Gaussian():
         yield "heavy tails", with_family("student_t")
     if not families[0].skewed:
@@ -222,10 +223,10 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     yield "a skewed scale", plain | with_family(LatentProcess())
     floor, ceiling = recording.scales[0].floor, recording.scales[0].ceiling
     if floor is not None or ceiling is not None:
-        bounds = " and ".join(word for word, at in (("a floor", floor), ("a ceiling", ceiling)) if at is not None)
+        bounds = bounds_in_words(floor, ceiling)
         independent = {"residual_correlation": None} if settings["residual_correlation"] else {}
-        yield bounds, independent | with_family(CensoredNormal(floor, ceiling))
+        yield listed(bounds), independent | with_family(CensoredNormal(floor, ceiling))
         yield (
-            f"a skewed scale and {bounds}",
+            listed(["a skewed scale", *bounds]),
             plain | independent | with_family(LatentProcess(floor=floor, ceiling=ceiling)),
         )

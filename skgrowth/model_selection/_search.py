@@ -24,6 +24,7 @@ from skgrowth.exceptions import SolutionWarning
 from skgrowth.model_selection import _choice, _search_table
 from skgrowth.model_selection._candidates import Automatic, Candidates, Listed
 from skgrowth.model_selection._geometry import pass_over_artefacts
+from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._rivals import Contest, Rival, Rivals
 from skgrowth.model_selection._selector import Selector
 from skgrowth.model_selection._stability import reordered, stability
@@ -87,6 +88,7 @@ class SpecificationSearch(Selector):
     best_estimator_ : estimator
         The best specification with so many classes, after a full search for its maximum.
     best_params_ : dict
+        What ``set_params`` needs to turn the estimator into the chosen model.
     stability_ : Bunch
         Over the specifications within 20 BIC of the best: their rows as ``specifications``, with each one's adjusted
         Rand ``agreement`` with the chosen classes; the share that ``choices`` gives each number of classes; their mean
@@ -189,7 +191,8 @@ class SpecificationSearch(Selector):
         estimator = source.estimator(key).set_params(n_components=trial.n_classes)
         estimator._adopt(training, solution, None if y is None else estimator._read_target(y, X, training.frame))
 
-        self.best_estimator_, self.best_params_, self.n_components_ = estimator, source.params(key), trial.n_classes
+        self.best_estimator_, self.n_components_ = estimator, trial.n_classes
+        self.best_params_ = {"n_components": trial.n_classes, **source.params(key)}
         entries = [chosen, *(entry for entry in board.ranked() if entry is not chosen and not source.repeats(entry))]
         self.results_ = _search_table.table(entries, source.params)
         self._assess(source, board, entries)
@@ -203,7 +206,7 @@ class SpecificationSearch(Selector):
             fewer += Rivals(model_settings(estimator), training, fits, seed).against(trial.n_classes).rivals
         self._judge(Contest(trial.bic, sorted(fewer, key=lambda rival: rival.trial.bic)))
         self.verdict_ = " ".join([self.verdict_, *_search_table.about_the_passed_over(self.results_)])
-        self._caution(training, trial, counts)
+        self._caution(training, trial, counts, source.recording)
         return self
 
     def fit_transform(self, X: Table, y: Any = None, sample_weight: Any = None) -> Floats:
@@ -251,8 +254,9 @@ class SpecificationSearch(Selector):
         panel = source.training.rows.take(source.training.rows.informative())
         self.stability_ = stability(self.results_.loc[rows], mixtures, assigned, panel)
 
-    def _caution(self, training: Training, trial: Trial, counts: list[int]) -> None:
+    def _caution(self, training: Training, trial: Trial, counts: list[int], recording: Recording) -> None:
         urgent = _choice.about_the_range(trial.n_classes, counts, trial.passed_over)
+        urgent += _search_table.about_heaps(recording) if trial.n_classes > 1 else []
         own = [caution.text for caution in _choice.row_cautions(self.fit_results_, None)]
         self.cautions_ = [*map(str, training.warnings), *urgent, *own]
         warn([*training.warnings, *map(SolutionWarning, urgent)])

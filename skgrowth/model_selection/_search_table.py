@@ -12,10 +12,12 @@ from skgrowth._utils.code import as_code
 from skgrowth._utils.wording import counted, listed
 from skgrowth.basis import Polynomial
 from skgrowth.basis._base import POWER_NAMES
-from skgrowth.families import CensoredNormal, Gaussian, LatentProcess, SkewT, StudentT
+from skgrowth.families import CensoredNormal, Family, Gaussian, LatentProcess, SkewT, StudentT
+from skgrowth.families._base import bounds_in_words
 from skgrowth.families._names import NAMED
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
 from skgrowth.model_selection._geometry import NO_PEAK, ONE_WAVE
+from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._trials import TOO_SMALL, Trial
 from skgrowth.model_selection._walk import NEARLY_AS_GOOD, Entry
 
@@ -27,7 +29,6 @@ _FEATURES: dict[type, str] = {
     StudentT: "heavy tails",
     SkewT: "skewed subjects",
     LatentProcess: "a skewed scale",
-    CensoredNormal: "a floor or ceiling",
 }
 _FAMILY_NAMES = {repr(family): name for name, family in NAMED.items()}
 
@@ -56,9 +57,10 @@ def aspects(trial: Trial) -> dict[str, str]:
     variances = ["by wave"] * model.layout.variances_by_wave
     variances += [f"{_BY_CLASS.get(kind, kind)} by class" for kind in _by_class(trial)]
     families = [_FAMILY_NAMES.get(repr(each), repr(each)) for each in specification.families.values()]
+    random = [factors.short_names[j] for j in factors.of_curves if j in factors.random]
     words = (
         ["any"] if model.repeated[0].free else shapes,
-        [factors.short_names[j] for j in factors.of_curves if j in factors.random and not model.repeated[0].free],
+        ["any"] if model.repeated[0].free else random,
         variances or ["equal"],
         [specification.options["residual_correlation"] or "none"],
         families,
@@ -74,16 +76,20 @@ def feature(trial: Trial) -> str:
     """To follow "2 classes with"."""
     model = trial.mixture.model
     families = [each.family for each in model.repeated if each.family != Gaussian()]
-    phrases = [_FEATURES.get(type(each), f"the family {_FAMILY_NAMES.get(repr(each), each)}") for each in families]
-    phrases += [
-        _FEATURES[CensoredNormal] for each in families if isinstance(each, LatentProcess) and not each.normal_given_link
-    ]
+    phrases = [phrase for family in families for phrase in _features_of(family)]
     phrases += ["any covariance"] * model.repeated[0].free
     phrases += ["timing that varies" for each in model.repeated if each.shapes.keys() & each.extras]
     phrases += ["serial correlation"] * bool(model.serial)
     phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or _by_class(trial))
     phrases += ["subjects who vary by degrees"] * bool(model.factors.random and not phrases)
     return listed(dict.fromkeys(phrases)) or "independent residuals"
+
+
+def _features_of(family: Family) -> list[str]:
+    own = [_FEATURES[type(family)]] if type(family) in _FEATURES else []
+    if isinstance(family, CensoredNormal | LatentProcess):
+        return own + bounds_in_words(family.floor, family.ceiling)
+    return own or [f"the family {_FAMILY_NAMES.get(repr(family), family)}"]
 
 
 def extent(results: pd.DataFrame) -> str:
@@ -113,6 +119,20 @@ def about_the_passed_over(results: pd.DataFrame) -> list[str]:
         f"{row.passed_over}. To allow that, set {_REMEDIES[row.passed_over]}."
         for row in others.nsmallest(1, "bic").itertuples()
     ]
+
+
+def about_heaps(recording: Recording) -> list[str]:
+    """No family describes one."""
+    found = []
+    for scale in recording.scales:
+        counts = scale.counts * scale.heaps()
+        if counts.any():
+            found.append(
+                f"{counts.max() / scale.counts.sum():.0%} of the values are exactly {scale.levels[counts.argmax()]:.6g}"
+                ", on a scale that is otherwise continuous, so a class may only gather those. If they stand for values "
+                "under a limit of detection, set family=LatentProcess(floor=...) to the highest such limit."
+            )
+    return found
 
 
 def stability_sentences(stability: Bunch) -> list[str]:

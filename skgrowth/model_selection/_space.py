@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
-from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid
+from skgrowth._utils.options import is_list
+from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid, Waves
 from skgrowth.basis._base import POWER_NAMES
-from skgrowth.basis._estimated import Waves
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._recording import Recording, Scale
@@ -72,6 +72,7 @@ class Space:
         self.outcomes = [process.name for process in processes]
         self.n_waves = min(len(process.labels) for process in processes)
         self.all_waves = sum(len(process.labels) for process in processes)
+        self.covariates_at_waves = covariates_at_waves(parameters)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes
         self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
@@ -111,6 +112,8 @@ class Space:
         if point.shape:
             basis, random_effects = point.shape
             values |= {"basis": basis, "random_effects": random_effects and list(random_effects)}
+        if point.shape == NO_SHAPE:
+            values |= self.covariates_at_waves
         return {name: value for name, value in values.items() if value is not None}
 
     @property
@@ -207,6 +210,15 @@ def common_factors(training: Training) -> tuple[str, ...]:
     return tuple(name for name in of_the_basis if all(name in each.names for each in others))
 
 
+def covariates_at_waves(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The change that lets the covariates of particular growth factors act on each wave of a model with no shape."""
+    by_factor = parameters["growth_covariates"]
+    if not isinstance(by_factor, Mapping):
+        return {}
+    names = [name for each in by_factor.values() for name in (each if is_list(each) else [each])]
+    return {"growth_covariates": list(dict.fromkeys(names))}
+
+
 def _relatives(family: str | Family, scale: Scale) -> list[str | Family]:
     """The families that are tried only once this one leads."""
     if family in COUNTS:
@@ -223,6 +235,8 @@ def suitable_families(scale: Scale) -> list[str | Family]:
     if len(scale.levels) == 2:
         return ["bernoulli" if scale.levels.tolist() == [0, 1] else "ordinal"]
     found: list[str | Family] = [*NORMAL, LatentProcess()]
+    if scale.merges_levels:  # which a family that has a probability for each level could not do
+        return [*found, censored_families(scale)[1]]
     if len(scale.levels) <= SHORT_SCALE:
         found.append("ordinal")
     if scale.floor is not None or scale.ceiling is not None:

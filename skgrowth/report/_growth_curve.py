@@ -87,7 +87,7 @@ def _one_class_settings(fit: FitResults) -> dict[str, Any]:
         factors = [name for name in process.names if name in richest]
         random[process.name] = factors if process.distribution.kernel is None else factors[:2]  # quadrature is slow
     by_outcome: dict[str, dict[str, Any]] = {"basis": bases}
-    if not optional_random_effects(fit.model):
+    if not (optional_random_effects(fit.model) or fit.model.repeated[0].free):
         by_outcome["random_effects"] = random
     several = fit.model.factors.several and not specification.indicators  # which share the first one's curve
     settings = {name: each if several else next(iter(each.values())) for name, each in by_outcome.items()}

@@ -239,8 +239,10 @@ def survival(analysis: Analysis) -> pd.DataFrame:
     return estimates(curves.rename("{:.10g}".format, level="time"), analysis.alpha, title)
 
 
-def explained_variance(analysis: Analysis) -> pd.DataFrame:
+def explained_variance(analysis: Analysis) -> pd.DataFrame | str:
     table = inference.explained_variance(analysis.fit, analysis.X)
+    if table.empty:
+        return "A model with no assumed shape has no residual, and so no share of variance that it explains."
     thin = table.index.isin(wave_names(analysis.fit.model)[analysis.disclosure.thin_waves()])
     small = table.columns.isin(
         [f"class_{label}" for label in analysis.fit.classes()[analysis.disclosure.small_classes()]]

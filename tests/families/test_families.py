@@ -70,10 +70,30 @@ def test_a_link_with_bounds_gives_them_the_chance_that_its_density_leaves():
     assert_allclose([(drawn == 0).mean(), (drawn == 2.2).mean()], chances[:2], atol=0.008)
 
 
+def test_a_link_takes_a_limit_of_detection_however_it_was_recorded():
+    Y = block(study("spline_link", spread=0.5)[0], "y")
+    codes = 0.0, 0.4, 0.8, np.random.default_rng(0).uniform(0, 0.8, Y.shape)
+    model = sg.LatentGrowthCurve(family=families.LatentProcess(floor=0.8), random_effects=["intercept"])
+    found = []
+    for code in codes:
+        recorded = np.where(Y < 0.8, code, Y)
+        found.append(model.fit(recorded).log_likelihood_)
+        assert_allclose(model.means_.mean(), np.nanmean(recorded), atol=0.02)
+    assert_allclose(found, found[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("family", [families.CensoredNormal, families.LatentProcess])
+@pytest.mark.parametrize("floor", [0.8, 0.9])  # which single precision rounds up, and down
+def test_values_in_single_precision_are_still_at_their_bounds(family, floor):
+    Y = block(study("spline_link")[0], "y").clip(floor, 2 * floor)
+    model = sg.GBTMRegressor(1, family=family(floor=floor, ceiling=2 * floor))
+    assert model.fit(Y.astype(np.float32)).log_likelihood_ == pytest.approx(model.fit(Y).log_likelihood_, abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("family", "words"),
     [
-        (families.LatentProcess(floor=1), "needs values between its bounds"),
+        (families.LatentProcess(floor=[0, 0, 1, 1]), "give the highest as the floor"),
         (families.LatentProcess(floor=2, ceiling=0), "needs a floor under a ceiling"),
         (families.LatentProcess(floor=0, ceiling=3), "3 different values between its bounds"),
     ],

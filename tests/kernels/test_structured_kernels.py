@@ -19,7 +19,7 @@ from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.likelihood.state_space import StateSpaceTerm
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
-from skgrowth.basis._estimated import Waves
+from skgrowth.basis import Waves
 
 
 @dataclass(frozen=True, repr=False)

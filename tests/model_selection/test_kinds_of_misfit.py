@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 
@@ -104,3 +105,73 @@ def test_growth_from_nothing_stays_in_one_part():
     rng = np.random.default_rng(0)
     Y = TIMES[:4] * rng.lognormal(rng.normal(0, 0.5, (N, 1)), 0.3, (N, 4))
     assert "outcome" not in search(Y).best_params_
+
+
+def concentrations():
+    """Of one log-normal population."""
+    level, slope, *noise = np.random.default_rng(0).normal(size=(7, 300, 1))
+    return np.exp(0.5 * level + (0.1 + 0.08 * slope) * np.arange(5) + 0.4 * np.hstack(noise))
+
+
+def search_of(X, candidates="auto", **settings):
+    return sg.SpecificationSearch(sg.LGMMClassifier(**settings), 3, candidates, random_state=0).fit(X)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("share_recorded", [0.5, 1])
+def test_a_limit_of_detection_that_changes_between_waves_makes_no_class(share_recorded, sign):
+    Y, limits = concentrations(), np.array([1.2, 1.2, 0.5, 0.5, 0.5])
+    found = search_of(sign * np.where(limits > Y, share_recorded * limits, Y))
+    family = found.best_params_["family"]
+    assert found.n_components_ == 1
+    assert (family.floor if sign > 0 else -family.ceiling) == pytest.approx(1.2, abs=0.03)
+
+
+def test_a_stray_value_does_not_hide_a_floor():
+    Y = concentrations()
+    Y[Y < 0.9] = 0.45
+    Y[0, 0] = 0
+    found = search_of(Y)
+    assert found.n_components_ == 1
+    assert found.best_params_["family"].floor == pytest.approx(0.9, abs=0.05)
+
+
+def test_classes_beside_a_heap_that_no_wave_explains_come_with_a_warning():
+    limits = np.where(np.arange(300) % 2, 1.2, 0.3)[:, None]  # of two laboratories
+    Y = np.maximum(concentrations() * np.where(np.arange(300) % 3, 1, 2 ** np.arange(5)[:, None]).T, limits)
+    with pytest.warns(sg.exceptions.SolutionWarning, match="of the values are exactly 1.2, on a scale"):
+        search_of(Y, missing_values=[])
+
+
+def test_a_candidate_gains_nothing_by_censoring_more():
+    Y, linear = np.log(concentrations()), sg.families.LatentProcess("linear", floor=0.0)
+    results = search_of(Y, [{"family": "gaussian"}, {"family": linear}]).results_
+    assert np.ptp(results.query("n_components == 1")["log_likelihood"]) < 6  # 3 is usual for six parameters
+
+
+def test_any_covariance_is_tried_beside_a_covariate_of_one_factor():
+    first, second, third, *noise = np.random.default_rng(2).normal(size=(9, 500, 1))
+    Y = first + second * np.array([1, -1] * 3) + 1.2 * third * np.array([0, 1, 1, 0, 0, 1]) + 0.6 * np.hstack(noise)
+    X = pd.DataFrame(Y).add_prefix("y_").assign(arm=np.arange(500) % 2)
+    model = sg.LGMMClassifier(
+        outcome="y", growth_covariates={"linear": ["arm"]}, degree=5, random_effects=["intercept"]
+    )
+    rival = sg.ClassEnumerator(model, 2, n_bootstrap=0, random_state=0).fit(X).rivals_.iloc[0]
+    unstructured = sg.UnstructuredMixture(1, outcome="y", growth_covariates=["arm"]).fit(X)
+    assert (rival["rival"], rival["bic"]) == ("any covariance", pytest.approx(unstructured.bic(), abs=0.05))
+    assert model.set_params(n_components=1, **rival["params"]).fit(X).bic() == pytest.approx(unstructured.bic())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"random_effects": []},
+        {"residual_correlation": "ar1"},
+        {"lagged": "own"},
+        {"basis": [sg.basis.Waves(), sg.basis.Polynomial()]},
+    ],
+    ids=str,
+)
+def test_no_shape_refuses_what_it_would_ignore(settings):
+    with pytest.raises(ValueError, match=r"Waves\(\)"):
+        sg.LGMMClassifier(**{"basis": sg.basis.Waves()} | settings).fit(concentrations())

@@ -10,6 +10,7 @@ from skgrowth._model.components.family import OutcomeFamily
 from skgrowth._model.likelihood.terms import Rows, RowsTerm
 from skgrowth._model.model import Model
 from skgrowth._utils.typing import Floats
+from skgrowth.families._base import censored_sides
 from skgrowth.families._links import JacobianRows, Link
 
 
@@ -31,7 +32,7 @@ class EstimatedLink(OutcomeFamily):
 
     def _rows(self, rows: Callable[[Floats], JacobianRows], panel: Panel) -> Rows:
         seen = panel.observations.waves(self.series.waves)
-        seen = seen.where(self.link.censoring.flags(seen.y) == 0)
+        seen = seen.where(censored_sides(seen.y, self.link.cuts) == 0)
         chosen, encoded, columns = rows(seen.y)
         return Rows(seen.subject[chosen], encoded, columns)
 
