@@ -10,7 +10,8 @@ from skgrowth._data.values import OrderedCategoriesError
 from skgrowth._estimators.base import TrajectoryMixture
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
-from skgrowth.model_selection._recording import Recording, Scale
+from skgrowth.model_selection._recording import Recording
+from skgrowth.model_selection._scale import Scale
 from skgrowth.model_selection._space import censored_families
 from skgrowth.model_selection._trials import Question, Trials
 

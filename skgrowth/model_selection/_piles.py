@@ -33,5 +33,8 @@ def highest_limit(waves: Iterable[tuple[Floats, Floats]], least: float) -> float
     for values, weights in waves:
         levels, counts = tally(values, weights)
         is_first = counts.cumsum() - counts <= STRAYS * counts
-        limits += levels[np.flatnonzero(towers(counts) & is_first & (levels > least)) + 1].tolist()
+        for at in np.flatnonzero(towers(counts) & is_first & (levels > least)):
+            rest = counts[at + 1 :]
+            if rest[:NEIGHBOURS].sum() < 0.75 * rest.sum():  # unlike counts, which may begin at 1 and fall steeply
+                limits.append(levels[at + 1])
     return max(limits)

@@ -11,7 +11,8 @@ from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid, Waves
 from skgrowth.basis._base import POWER_NAMES
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
-from skgrowth.model_selection._recording import Recording, Scale
+from skgrowth.model_selection._recording import Recording
+from skgrowth.model_selection._scale import Scale
 
 MOST_RANDOM, MOST_LINKED = 4, 2
 MOST_VARIANCES = 15  # waves that may each have their own

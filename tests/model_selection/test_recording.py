@@ -9,7 +9,8 @@ from scipy import stats
 
 import skgrowth as sg
 from skgrowth.families import CensoredNormal, LatentProcess
-from skgrowth.model_selection._recording import Recording, Scale
+from skgrowth.model_selection._recording import Recording
+from skgrowth.model_selection._scale import Scale
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
@@ -112,3 +113,12 @@ def test_steps_and_bounds_are_recognised(record, step, bounds):
     assert (None if scale.edges is None else np.ptp(scale.edges[0])) == step
     if step:
         assert_allclose(scale.rounded(values + 0.3 * step), values)
+
+
+def test_counts_that_begin_at_one_have_no_limit_of_detection():
+    """Everyone offended in the first year, as that is how they were recruited."""
+    rng = np.random.default_rng(0)
+    first = np.r_[rng.geometric(0.88, 2000), 6, 7, 8, 9, 12]
+    waves = [(each * 1.0, np.ones(len(each))) for each in (first, rng.geometric(0.3, 2000) - 1)]
+    scale = Scale.of(*map(np.concatenate, zip(*waves, strict=True))).with_limits_of(waves)
+    assert scale.floor == 0
