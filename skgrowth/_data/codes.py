@@ -105,10 +105,10 @@ def refuse_codes(variables: Sequence[Variable], index: pd.Index, declared: Codes
     _refuse(variables, found, index, declared)
 
 
-def refuse_codes_in(frame: pd.DataFrame, declared: Codes) -> None:
+def refuse_codes_in(frame: pd.DataFrame, declared: Codes, role: Role = "covariate") -> None:
     """For numeric columns that are no outcome of a model."""
     labels = [label for label, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
-    refuse_codes([_single(frame, label, "covariate") for label in labels], frame.index, declared)
+    refuse_codes([_single(frame, label, role) for label in labels], frame.index, declared)
 
 
 def refuse_new_codes(

@@ -19,6 +19,7 @@ from skgrowth.exceptions import DataWarning
 MOST_LEVELS = 50
 # Cells that are quicker to take all at once than column by column: of any kind, and of plain numbers.
 SMALL_TABLE, SMALL_TABLE_OF_NUMBERS = 5000, 50_000
+SINGLE_DIGITS = 7  # of a float32
 LARGEST_NUMBER = 1e100  # squares of squares must stay finite
 
 _NUMBER_AS_TEXT = r"\s*[-+\u2212]?[\d.,' ]*\d[\d.,]*(?:[eE][-+]?\d+)?\s*%?\s*"
@@ -87,15 +88,24 @@ def numbers(column: pd.Series) -> Floats:
             f"Column '{column.name}' holds {values[wild][0]} in {counted(wild.sum(), 'row')}, the first at index "
             f"{column.index[wild.argmax()]}. Correct such values (the log of 0 is a common source), or set them to NaN."
         )
-    return values
+    return _as_written(values) if column.dtype.type is np.float32 else values
+
+
+def _as_written(values: Floats) -> Floats:
+    """Single precision holds 1.1 as 1.10000002, which would lie after a landmark at 1.1. Take the short decimal."""
+    magnitudes = np.log10(np.abs(values), out=np.zeros(values.shape), where=values != 0)
+    scales = 10 ** np.maximum(SINGLE_DIGITS - 1 - np.floor(magnitudes), 0)
+    short = np.rint(values * scales) / scales
+    return np.where(short.astype(np.float32) == values, short, values)
 
 
 def _is_small(frame: pd.DataFrame) -> bool:
-    if frame.size <= SMALL_TABLE:
-        return True
     if frame.size > SMALL_TABLE_OF_NUMBERS:
         return False
-    return all(dtype in (np.float64, np.int64) for dtype in set(frame.dtypes.tolist()))
+    dtypes = set(frame.dtypes.tolist())
+    if frame.size <= SMALL_TABLE:
+        return all(dtype.type is not np.float32 for dtype in dtypes)
+    return all(dtype in (np.float64, np.int64) for dtype in dtypes)
 
 
 def number_block(frame: pd.DataFrame, labels: Sequence[str]) -> Floats:

@@ -30,7 +30,7 @@ from skgrowth.basis._base import (
     quantiles,
 )
 from skgrowth.basis._estimated import Waves
-from skgrowth.families._base import Gaussian, Observed
+from skgrowth.families._base import SINGLE_PRECISION, Gaussian, Observed
 
 
 class Process:
@@ -222,14 +222,15 @@ class Process:
         self.family.refuse(self.family.outside(y, visits.sizes) & observed, visits, self.labels)
         if levels is None:
             return y
+        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, np.nan_to_num(y))] + 0 * y
         if self.series.levels:
-            return levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, np.nan_to_num(y))] + 0 * y
+            return nearest
         needs = (
             f"one of the levels that it was fitted to, {listed(self.level_names, 40)}; a rare level survives "
             "cross-validation if an ordered categorical dtype declares it"
         )
-        self.family.refuse(~np.isin(y, levels) & observed, visits, self.labels, needs)
-        return y
+        self.family.refuse(np.abs(y - nearest) > SINGLE_PRECISION * np.abs(y), visits, self.labels, needs)
+        return nearest
 
     @property
     def level_names(self) -> list[str | float]:

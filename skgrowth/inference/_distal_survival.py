@@ -17,14 +17,19 @@ from skgrowth._data.panel import Panel
 from skgrowth._model.components.event import Event, hazard_cuts
 from skgrowth._model.hazards import time_in_intervals
 from skgrowth._optimize.errors import PROBABILITY
-from skgrowth._results.results import Fitted, results_of, time_grid
+from skgrowth._results.results import FitResults, Fitted, results_of, time_grid
 from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.wording import warn
+from skgrowth.exceptions import DataWarning
 from skgrowth.inference._adjustment import Adjustment, complete, refuse_waves
 from skgrowth.inference._comparison import Tests, ThreeStep
 from skgrowth.inference._effects import reference_class
 from skgrowth.inference._stacking import Block, Evidence, Problem, Sample, Scores, Terms, floored_log, maximum, solve
 from skgrowth.inference._step_two import Averages, Logit, mixed, standardised
+from skgrowth.inference._variables import about_imputing, refuse_undeclared
+
+FAR_LANDMARK = 10  # times the last visit's time; months for years would be 12
 
 
 def distal_survival(
@@ -52,7 +57,7 @@ def distal_survival(
     event : tuple of column names
         The time, the status (1 for an event, 0 for censoring) and, with delayed entry, the time of entry.
     covariates : list of column names, or DataFrame, optional
-        To adjust for. Subjects who lack one, or the event, are left out, and counted.
+        To adjust for. Subjects who lack one, or both the time and the status, are left out, and counted.
     membership_covariates : list of column names, optional
         What the class depends on in the second step. By default `covariates` and any time of entry, without which a
         confounded effect is biased. ``[]`` holds the model's own shares.
@@ -78,6 +83,7 @@ def distal_survival(
     See Also
     --------
     distal_outcome : The same for a number, a count or a category.
+    skgrowth.plots.SurvivalDisplay : Draw the standardised curves.
     hazard_ratios : Those of a joint model, in which the event helps to define the classes.
 
     References
@@ -95,7 +101,7 @@ def distal_survival(
         )
     labels = select(list(frame.columns), event, "event")
     refuse_waves(fit, labels, "event")
-    follow_up = Event.read(without_codes(frame, fit.declared_codes(frame, labels)), labels)[sample.counted]
+    follow_up = _read_follow_up(fit, frame, labels)[sample.counted]
     adjustment = Adjustment.read(sample, X, labels[:2], covariates, membership_covariates)
     if membership_covariates is None and len(labels) > 2:
         adjustment = adjustment._replace(of_the_class=np.column_stack([adjustment.values, follow_up[:, 2]]))
@@ -130,6 +136,18 @@ def distal_survival(
     return replace(result, n_missing=n_missing, description=description, origin=origin)
 
 
+def _read_follow_up(fit: FitResults, frame: pd.DataFrame, labels: list[str]) -> Floats:
+    """(subjects, 3): the time, the status and the time of entry."""
+    codes = fit.declared_codes(frame, labels)
+    cleaned = without_codes(frame, codes)
+    try:
+        follow_up = Event.read(cleaned, labels)
+    except ValueError as error:
+        raise ValueError(f"{error}{about_imputing(frame, labels)}") from None
+    refuse_undeclared(cleaned[labels[::2]], codes, "time")
+    return follow_up
+
+
 def _check_landmark(at: float, sample: Sample, follow_up: Floats) -> None:
     check_scalar(at, "at", Real, min_val=0)
     time, _, entry = follow_up.T
@@ -141,6 +159,12 @@ def _check_landmark(at: float, sample: Sample, follow_up: Floats) -> None:
             f"The visits end at time {last_visit:g} and follow-up begins at {entry.min():g}, so at={at:g} would leave "
             "nobody out. A landmark needs both on one clock: count the event's times from the visits' time zero."
         )
+    if at > FAR_LANDMARK * last_visit > 0:
+        doubt = (
+            f"The visits end at time {last_visit:g}, long before at={at:g}, so all of them count as known by then. If "
+            "the event's times are in other units than the visits', convert them."
+        )
+        warn([DataWarning(doubt)])
 
 
 def _known_at(sample: Sample, landmark: float) -> Panel:

@@ -96,10 +96,13 @@ def _pooled(
     fits: list[FitResults], own: FitResults | None, datasets: Sequence[Table], analysis: Any, errors: str, alpha: float
 ) -> pd.DataFrame:
     """`own` is the fit that the user's estimator holds, if any."""
-    if len({fit.training.digest for fit in fits}) == 1:
+    frames = [as_frame(X)[0] for X in datasets]
+    analysis_may_vary = analysis is not None and not all(frame.equals(frames[0]) for frame in frames[1:])
+    if len({fit.training.digest for fit in fits}) == 1 and not analysis_may_vary:
         raise ValueError(
             "The data sets are identical in the model's columns, so they carry no uncertainty about the gaps. Impute "
-            "with random draws, as impute or IterativeImputer(sample_posterior=True) does, with a new seed for each."
+            "with random draws, as impute or IterativeImputer(sample_posterior=True) does, with a new seed for each. "
+            "If the gaps were in the variables of a later analysis, pass that as analysis."
         )
     failed = [at for at, fit in enumerate(fits) if not fit.solution.proper]
     if failed:

@@ -12,6 +12,7 @@ from sklearn.utils import check_scalar, gen_batches
 from skgrowth._data.convert import coded_terms, subject_terms
 from skgrowth._data.frames import as_frame
 from skgrowth._data.panel import Panel
+from skgrowth._data.values import numbers
 from skgrowth._model.components.association import Association
 from skgrowth._model.components.event import Event
 from skgrowth._model.copies import Copies
@@ -117,7 +118,7 @@ def _given_present(X: Table, at: Any) -> Floats | None:
     if isinstance(at, Real):
         now = np.full(len(as_frame(X)[0]), at, float)
     else:
-        now = only(variables(X, at, "at"), "at").to_numpy(float)
+        now = numbers(only(variables(X, at, "at"), "at"))
     if not (now >= 0).all():
         raise ValueError(f"at must be a time from 0 on for every subject, but holds {now[~(now >= 0)][0]:g}.")
     return now

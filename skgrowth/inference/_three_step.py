@@ -20,7 +20,7 @@ from skgrowth.inference._adjustment import Adjustment, coded, complete, refuse_w
 from skgrowth.inference._comparison import Tests, ThreeStep, warn_of_loose
 from skgrowth.inference._effects import as_ratios, reference_class
 from skgrowth.inference._stacking import Estimates, Sample, solve
-from skgrowth.inference._variables import indicators, measurements, only
+from skgrowth.inference._variables import about_imputing, indicators, measurements, only
 
 METHODS = one_of("two_step", "bch", "ml")
 #: For each family of a later outcome, the name of its ratios and the range of its mean.
@@ -108,6 +108,11 @@ def distal_outcome(
         if set(names) & set(adjustment.terms):
             raise ValueError(f"The outcome '{column.name}' is among its own covariates.")
         sample = complete(sample, names, values, adjustment)
+        least = values[sample.rows].min()
+        if family == "poisson" and least < 0:
+            raise ValueError(
+                f"family='poisson' needs counts, but '{names[0]}' holds {least:g}.{about_imputing(X, names)}"
+            )
         return _regression(sample, names, values[sample.rows], adjustment, family, reference, alpha)
     sample = complete(sample, names, values)
     estimates = _by_class(sample, values[sample.rows], categorical, method)
@@ -249,8 +254,6 @@ def _regression(
     if n_levels > 2 or (family == "bernoulli" and n_levels < 2):
         found = f"the levels {quoted(names, 4)}" if n_levels > 2 else "other values than 0 and 1"
         raise ValueError(f"For family='{family}', the outcome cannot have {found}. Compare one level with the rest.")
-    if family == "poisson" and values.min() < 0:
-        raise ValueError(f"family='poisson' needs counts, but '{names[0]}' holds {values.min():g}.")
     values = values if family == "bernoulli" else values[:, -1:]
     outcome = _step_two.Outcome(
         family, values, adjustment.values[sample.rows], adjustment.logit(sample), sample.weights

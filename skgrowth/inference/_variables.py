@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._data.codes import refuse_codes_in
+from skgrowth._data.codes import Codes, refuse_codes_in
 from skgrowth._data.columns import select
-from skgrowth._data.frames import as_frame, without_codes
+from skgrowth._data.far_values import Role
+from skgrowth._data.frames import IMPUTED, as_frame, without_codes
 from skgrowth._data.per_subject import aligned, one_per_subject
 from skgrowth._data.values import Covariate
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.wording import quoted
 
 
 def variables(X: Table, wanted: Any, parameter: str) -> dict[str, pd.Series]:
@@ -40,11 +42,27 @@ def measurements(model: Fitted, X: Table, wanted: Any, parameter: str) -> dict[s
     columns = variables(X, wanted, parameter)
     codes = results_of(model).declared_codes(as_frame(X)[0], list(columns))
     frame = without_codes(pd.DataFrame(columns), codes)
+    refuse_undeclared(frame, codes)
+    return dict(frame.items())
+
+
+def refuse_undeclared(frame: pd.DataFrame, codes: Codes, role: Role = "covariate") -> None:
     try:
-        refuse_codes_in(frame, codes)
+        refuse_codes_in(frame, codes, role)
     except ValueError as error:
         raise ValueError(f"{error} missing_values is a parameter of the model.") from None
-    return dict(frame.items())
+
+
+def about_imputing(X: Table, names: list[str]) -> str:
+    """To end the refusal of a count or an event; empty unless `impute` filled one of its columns."""
+    note = as_frame(X)[0].attrs.get(IMPUTED, {"filled": []})
+    filled = [name for name in names if name in note["filled"]]
+    if not filled:
+        return ""
+    return (
+        f" impute filled {quoted(filled)}, and its draws suit no count or event. An analysis gains little from "
+        "imputed outcomes, so give each data set the original columns back."
+    )
 
 
 def indicators(column: pd.Series) -> tuple[list[str], Floats, bool]:

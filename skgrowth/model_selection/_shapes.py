@@ -15,11 +15,12 @@ from sklearn.utils import check_scalar
 from skgrowth._estimators.base import TrajectoryMixture, model_settings, refuse_lost_weights
 from skgrowth._estimators.parameters import Curves
 from skgrowth._estimators.training import Training
+from skgrowth._model.model import Model
 from skgrowth._results.results import results_of
 from skgrowth._utils.typing import Table
 from skgrowth._utils.wording import warn
 from skgrowth._utils.workers import run
-from skgrowth.basis import FractionalPolynomial
+from skgrowth.basis import FractionalPolynomial, Polynomial
 from skgrowth.basis._base import POWER_NAMES
 
 MOST_CANDIDATES = 500
@@ -34,7 +35,7 @@ def select_degrees(
     ----------
     estimator : GBTMRegressor, LGMMClassifier or LatentGrowthCurve
         With the number of classes wanted. Only the mean curves change: every candidate has the estimator's own random
-        effects, and a class of a lower degree has their means fixed at 0.
+        effects and origin of time, and a class of a lower degree has those effects' means fixed at 0.
     X : DataFrame or array of shape (n_subjects, n_columns)
     max_degree : int, default=3
     sample_weight : array of shape (n_subjects,), optional
@@ -58,7 +59,8 @@ def select_degrees(
     if isinstance(settings["n_components"], Mapping):
         raise ValueError("Choose the degrees of each outcome of a dual model from a fit to that outcome alone.")
     _refuse_too_many(comb(settings["n_components"] + max_degree, max_degree), "max_degree")
-    factors = Training.read(settings, X, sample_weight, None).model.factors
+    model = Training.read(settings, X, sample_weight, None).model
+    factors = model.factors
     random = [factors.short_names[j] for j in factors.random if factors.short_names[j] in POWER_NAMES]
     least = max(map(POWER_NAMES.index, random), default=0)
     prefixes = [name.removesuffix("intercept") for name in factors.names if name.rpartition(".")[2] == "intercept"]
@@ -71,19 +73,30 @@ def select_degrees(
             for prefix in prefixes
         }
         changes: dict[str, Any] = {
-            "degree": [max(degree, least) for degree in degrees],
-            "basis": None,
+            **_polynomials(model, [max(degree, least) for degree in degrees]),
             "fixed": {**(settings["fixed"] or {}), **zero} or None,
         }
         if settings["random_effects"] is None:
             changes["random_effects"] = list(dict.fromkeys(random))
         if isinstance(settings["growth_covariates"], dict):
-            absent = POWER_NAMES[max(changes["degree"]) + 1 :]
+            absent = POWER_NAMES[max(*degrees, least) + 1 :]
             changes["growth_covariates"] = {
                 name: each for name, each in settings["growth_covariates"].items() if name not in absent
             }
         candidates.append((degrees, 0, changes))
     return _select(estimator, X, "degree", candidates, sample_weight, n_jobs)
+
+
+def _polynomials(model: Model, degrees: list[int]) -> dict[str, Any]:
+    """The parameters that give the classes these degrees, about the origin that each outcome has now."""
+    origins = {
+        outcome: next((each.origin for each in bases if isinstance(each, Polynomial)), None)
+        for outcome, bases in model.specification.bases.items()
+    }
+    if all(origin is None for origin in origins.values()):
+        return {"degree": degrees, "basis": None}
+    bases = {outcome: [Polynomial(degree, origin) for degree in degrees] for outcome, origin in origins.items()}
+    return {"basis": bases if len(set(origins.values())) > 1 else next(iter(bases.values()))}
 
 
 def select_powers(

@@ -59,7 +59,8 @@ class ForestDisplay(Display):
         if table.index.nlevels > 1:
             effects.index = [f"{term}: {versus(*classes)}" for term, *classes in table.index]
         measure = (ratio or "difference").replace("_", " ")
-        return cls(effects=effects, measure=measure, title=result.description).plot(ax)
+        title = result.description if table is result.estimates else f"{result.description}, class against class"
+        return cls(effects=effects, measure=measure, title=title).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on an Axes, or on a new figure."""

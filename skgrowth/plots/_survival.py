@@ -1,4 +1,4 @@
-"""Survival or cumulative incidence by class, from a joint model."""
+"""Survival or cumulative incidence by class, from a joint model or from an analysis after the fit."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class SurvivalDisplay(Display):
 
     With competing causes, each has a panel with its cumulative incidence, and Aalen and Johansen's estimate.
 
-    Create the display with `from_estimator`.
+    Create the display with `from_estimator` or, for the curves of ``distal_survival``, with `from_result`.
 
     Parameters
     ----------
@@ -113,6 +113,25 @@ class SurvivalDisplay(Display):
             xlabel=event.endpoint.labels[0] if xlabel is None else xlabel,
             title=profile_title(profile),
         ).plot(ax)
+
+    @classmethod
+    def from_result(cls, result: inference.ThreeStep, *, xlabel: str = "time", ax: Any = None) -> Self:
+        """Draw the standardised curves of ``distal_survival``, straight between the ``times`` that it was given.
+
+        Parameters
+        ----------
+        result : ThreeStep
+        xlabel : str, default="time"
+        ax : matplotlib Axes, optional
+        """
+        later = getattr(result, "standardised", None)
+        if later is None or "time" not in later.index.names:
+            raise TypeError("result must come from distal_survival. For a joint model, use from_estimator.")
+        classes, times = later.index.unique("class"), np.r_[result.origin, later.index.unique("time")]
+        index = pd.MultiIndex.from_product([classes, times], names=["class", "time"])
+        curves = later[["estimate", "lower", "upper"]].reindex(index, fill_value=1.0).assign(extrapolated=False)
+        title = "With the covariates of all the subjects" if len(result.estimates) >= len(classes) else ""
+        return cls(curves=curves, shares=result.class_shares, alpha=result.alpha, xlabel=xlabel, title=title).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""

@@ -123,6 +123,53 @@ def test_visits_after_the_landmark_are_ignored(small):
     assert (whole.n_subjects, whole.n_missing) == ((X["time"] > 1.5).sum(), 0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "Float32"])
+def test_times_in_single_precision_are_still_at_the_landmark(small, dtype):
+    X = small[1].assign(time=np.ceil(small[1]["time"] * 10) / 10, t_0=0.0, t_1=1.1, t_2=2.2, t_3=3.3)
+    model = clone(small[0]).set_params(time_columns="t").fit(X)
+    single = X.astype(dict.fromkeys(["time", "t_1", "t_2", "t_3"], dtype))
+    expected, found = (distal_survival(model, each, EVENT, at=1.1) for each in (X, single))
+    assert_allclose(found.estimates, expected.estimates)
+
+
+def test_a_code_among_the_events_times_is_refused(small):
+    model, X = small
+    with pytest.raises(ValueError, match=r"There is 999 .* of 'time'.*parameter of the model"):
+        distal_survival(model, X.assign(time=X["time"].mask(X.index % 50 == 0, 999)), EVENT)
+
+
+def test_a_landmark_in_days_beside_visits_in_years_is_doubted(small):
+    model, X = small
+    with pytest.warns(sg.exceptions.DataWarning, match="The visits end at time 3, long before at=365"):
+        distal_survival(model, X.assign(time=365 * X["time"]), EVENT, at=365)
+
+
+def test_an_analysis_is_pooled_when_only_its_own_variables_had_gaps(small):
+    model, X = small
+    gaps = X.assign(age=X["age"].mask(X.index % 5 == 0), poisson=X["poisson"].mask(X.index % 7 == 0))
+    sets = sg.inference.impute(model, gaps, auxiliary=["age", "poisson"], n_imputations=5, random_state=0)
+
+    def analysis(fit, table):
+        return distal_outcome(fit, table, "poisson", covariates=["age"], family="poisson").estimates
+
+    with pytest.raises(ValueError, match="give each data set the original columns back"):
+        pool(model, sets, analysis=analysis)
+    pooled = pool(model, [each.assign(poisson=gaps["poisson"]) for each in sets], analysis=analysis)
+    assert (np.abs(pooled["estimate"] - analysis(model, X)["estimate"]) < 2 * pooled["std_error"]).all()
+    assert (pooled["missing_information"] > 0).all()
+
+
+def test_the_standardised_survival_curves_are_drawn_from_the_landmark(small):
+    result = distal_survival(*small, EVENT, covariates=["age"], at=1.5, times=[2, 3])
+    display = sg.plots.SurvivalDisplay.from_result(result)
+    for k, line in enumerate(display.lines_):
+        assert_allclose(line.get_xydata().T, [[1.5, 2, 3], [1, *result.standardised.loc[k, "estimate"]]])
+    assert len(display.lines_) == 2
+    pyplot.close(display.figure_)
+    with pytest.raises(TypeError, match="must come from distal_survival"):
+        sg.plots.SurvivalDisplay.from_result(distal_outcome(*small, "gaussian", covariates=["age"]))
+
+
 def test_a_models_distal_outcome_is_not_known_at_the_landmark(small):
     X = small[1]
     model = clone(small[0]).set_params(distal_outcomes=["gaussian"]).fit(X)

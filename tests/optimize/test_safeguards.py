@@ -70,6 +70,14 @@ def test_a_refit_does_not_lose_the_weights(X, refit):
         refit(model, [X, X] if refit is inference.pool else X)
 
 
+def test_select_degrees_keeps_the_origin_at_which_a_constraint_holds():
+    X = sg.datasets.make_trajectories(300, coefficients=[(10, 1), (20, -1)], random_state=0)[0]
+    model = sg.LGMMClassifier(2, basis=sg.basis.Polynomial(origin=5), equal=["intercept"], random_state=0)
+    means = model_selection.select_degrees(model, X, max_degree=2)[0].means_
+    assert means[0, 5] == pytest.approx(means[1, 5])
+    assert abs(means[0, 0] - means[1, 0]) > 8
+
+
 def test_select_degrees_keeps_the_random_effects():
     rng = np.random.default_rng(0)
     X = wide(y=rng.normal(0, 2, (200, 1)) + rng.normal(0, 1, (200, 1)) * np.arange(5) + rng.normal(size=(200, 5)))

@@ -160,7 +160,7 @@ class Event(EndpointComponent):
             refuse(at, (status != 0) & (status != 1), "1 for an event and 0 for censoring", remedy)
             remedy = " Follow-up ends at the first event, so keep that one alone."
             refuse(at, statuses[:, :at].sum(axis=1) > 1, "0 for a subject who had another cause", remedy)
-        refuse(0, time <= 0, "a positive time")
+        refuse(0, time <= 0, "a positive time", " A 0 can become half a unit of time.")
         refuse(-1, (entry < 0) | (entry >= time), f"a time of entry from 0 up to, but not including, '{labels[0]}'")
         return values
 
