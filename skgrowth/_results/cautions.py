@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skgrowth._model.components.clusters import Clusters
 from skgrowth._model.components.event import Event
 from skgrowth._model.components.random_effects import FACTOR_VARIANCES, RandomEffects
+from skgrowth._model.components.serial_processes import Brownian
 from skgrowth._model.components.subject_scale import FEWEST_DF
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Boundary
@@ -160,6 +161,10 @@ def _boundary_cautions(solution: Solution) -> Iterator[Caution]:
     advice = _simpler(parameterization, [factors.names[p.factors[0]] for p in own_zero])
     if not any(p.kind in RandomEffects.kinds and p.factors[0] in factors.of_curves for p, _ in found):
         advice = " Try fewer effects in nested." * any(p.kind in Clusters.kinds for p, _ in found)
+    for walk in parameterization.model.find(Brownian)[:1] if own_zero or singular else ():
+        first = walk.series.time_range[0]
+        if walk.origin < first:
+            advice = f" The random walk starts at time 0, before the first visit. Subtract {first:g} from the times."
     if zero:
         about_factors = any(p.factors for p in zero)
         yield Caution(

@@ -395,3 +395,32 @@ def test_a_trace_is_refused_once_the_classes_have_been_reordered():
     assert curves["low"].max() < curves["high"].min()
     with pytest.raises(ValueError, match="another order"):
         inference.posterior_curves(model.name_classes(["low", "high"], order=["high", "low"]), trace)
+
+
+@short
+def test_a_weak_prior_on_the_slopes_sd_is_weak_wherever_time_zero_lies():
+    X, found = cohort(100, levels=(0,)), []
+    for first in (0, 70, 2010):
+        model = sg.LatentGrowthCurve(outcome="y", times=first + TIMES, random_state=0).fit(X)
+        trace = inference.sample_posterior(model, X, {"sd(linear)": stats.halfnorm(scale=1)}, log_likelihood=False)
+        found.append(np.quantile(drawn(trace, "var(linear)"), LEVELS))
+    assert_allclose(found[1:], [found[0]] * 2, atol=0.01)
+    assert found[0][0] < model.parameters().at["var(linear)", "estimate"] < found[0][-1]
+
+
+def test_a_trace_is_refused_by_a_model_of_other_data_or_times():
+    model, X, trace = large()
+    for other in (clone(model).fit(X**3), clone(model).set_params(times=2 * TIMES).fit(X)):
+        with pytest.raises(ValueError, match="of a model with other data, times"):
+            inference.posterior_curves(other, trace)
+
+
+@short
+@pytest.mark.parametrize(
+    ("level", "words"), [(4, "classes 0 and 1 hold other subjects"), (-40, "no subject is in class 0")]
+)
+def test_a_class_that_a_prior_moves_away_is_reported(level, words):
+    X = cohort(100)
+    model = sg.LGMMClassifier(2, outcome="y", random_state=0).fit(X)
+    trace = inference.sample_posterior(model, X, {"intercept[0]": stats.norm(level, 0.05)}, chains=1, draws=200)
+    assert words in trace.posterior.attrs["cautions"]

@@ -170,7 +170,7 @@ def test_data_as_users_have_them():
     result = fit(other, outcome="gappy", growth_covariates=["x", "g"], times=[0, 12, 24, 36])
     assert_allclose(result.fit_indices(), plain.fit_indices(), rtol=1e-5)
     assert_allclose(result.parameters()["p_value"], plain.parameters()["p_value"], atol=1e-5)
-    far = [fit(X.assign(x=X["x"] + shift), growth_covariates=["x"]).fit_indices() for shift in (100, 1980)]
+    far = [fit(X.assign(x=X["x"] + shift), growth_covariates=["x"]).fit_indices() for shift in (4, 1980)]
     assert_allclose(*far, rtol=1e-5)
     flags = fit(X.filter(like="b_").astype(bool), outcome="b", family=BINARY)
     assert_allclose(flags.fit_indices(), fit(outcome="b").fit_indices())

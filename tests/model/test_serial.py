@@ -153,3 +153,28 @@ def test_only_a_correlation_is_standardised_even_after_pickling(kind, expected):
     X = diary(TRUTH[kind], 100, 8)[0]
     table = inference.standardised_estimates(pickle.loads(pickle.dumps(fit(kind, X))), X)
     assert set(table.index) & (set(TRUTH[kind]) - set(CURVE)) == expected
+
+
+@pytest.mark.parametrize("offset", [0, 0.5, 0.37])
+def test_a_negative_ar1_is_found_on_individual_times_whose_gaps_are_whole(offset):
+    rng, steps = np.random.default_rng(0), np.arange(10)
+    noise = rng.multivariate_normal(np.zeros(10), (-0.5) ** np.abs(steps[:, None] - steps), 100)
+    Y = np.where(rng.uniform(size=noise.shape) < 0.2, np.nan, rng.normal(size=(100, 1)) + noise)
+    X = pd.DataFrame(Y).add_prefix("y_").join(pd.DataFrame(steps + offset * np.arange(100)[:, None]).add_prefix("t_"))
+    settings = {"outcome": "y", "degree": 0, "residual_correlation": "ar1", "random_state": 0}
+    shared = sg.LatentGrowthCurve(**settings).fit(X)
+    assert shared.parameters().at["ar1", "estimate"] == pytest.approx(-0.5, abs=0.1)
+    for times in ({"time_columns": "t"}, {"times": (20 + steps / 10).astype(np.float32)}):
+        other = sg.LatentGrowthCurve(**settings, **times).fit(X)
+        assert other.log_likelihood_ == pytest.approx(shared.log_likelihood_, abs=0.01)
+        assert_allclose(other.predict_trajectory(X), shared.predict_trajectory(X), atol=0.01)
+
+
+def test_a_random_walk_that_began_long_before_the_visits_is_named_at_a_boundary():
+    rng = np.random.default_rng(0)
+    Y = 0.5 * rng.normal(size=(200, 1)) + 0.6 * rng.normal(size=(200, 12)).cumsum(axis=1) + rng.normal(size=(200, 12))
+    model = sg.LatentGrowthCurve(
+        times=20 + np.arange(12), residual_correlation="brownian", random_effects=["intercept"]
+    )
+    with pytest.warns(sg.exceptions.SolutionWarning, match="Subtract 20 from the times"):
+        model.fit(Y)

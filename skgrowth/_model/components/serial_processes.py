@@ -21,6 +21,7 @@ from skgrowth._utils.typing import Booleans, Floats, Integers
 from skgrowth._utils.wording import counted
 
 STEEP, RATES = 45.0, (1e-7, 70.0)  # of AR(1), for each step
+OFF_THE_HALF = 0.0123457  # of a step. A subject who began half a step late must not be rounded now up and now down.
 _MIDDLE, _REACH = np.log(RATES).mean(), np.ptp(np.log(RATES)) / 2  # of the rates' logarithms
 
 
@@ -77,7 +78,7 @@ class Autoregression(SerialProcess):
     def __init__(self, model: Model, process: Process, summaries: Summaries[Panel]) -> None:
         super().__init__(model, process, summaries)
         self.unit, self.whole_steps = summaries.learn(process.name, partial(_step, process))
-        self.phase = process.time_range[0]
+        self.phase = process.time_range[0] + (0 if process.shared else OFF_THE_HALF * self.unit)
         bounds = -NEARLY_ONE if self.whole_steps else 0.0, NEARLY_ONE
         self.auxiliaries = [AuxiliaryParameter(f"{self.prefix}ar1", CORRELATIONS, 0.2, bounds=bounds)]
 
@@ -252,7 +253,7 @@ def _step(process: Process, panel: Panel) -> tuple[float, bool]:
     gaps = _distinct_gaps(process, panel)
     if not len(gaps):
         return 1.0, process.shared
-    if not process.shared:
-        return float(10 ** np.rint(np.log10(np.median(gaps)))), False
-    steps = gaps / gaps.min()
-    return float(gaps.min()), bool(np.allclose(steps, np.rint(steps), rtol=0, atol=1e-7) and steps.mean() < 1000)
+    unit = float(gaps.min() if process.shared else 10 ** np.rint(np.log10(np.median(gaps))))
+    steps, tolerance = gaps / unit, 1e-3 if process.shared else 1e-6  # given times may be in single precision
+    is_whole = np.allclose(steps, np.rint(steps), rtol=0, atol=tolerance) and np.rint(steps.min()) == 1
+    return unit, bool(is_whole and steps.mean() < 1000)

@@ -12,6 +12,7 @@ from sklearn.utils import check_scalar
 
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._results.results import FitResults
+from skgrowth._utils.code import as_code
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import quoted
 
@@ -61,6 +62,19 @@ def class_marks(fit: FitResults) -> Floats:
     return fit.mixture.internal[:, fit.model.layout.logits.stop : fit.model.layout.size]
 
 
+def marks(fit: FitResults) -> dict[str, Any]:
+    """What a trace notes of its model, so that it is read with no other."""
+    specification = fit.model.specification
+    form = as_code([specification.bases, specification.families, fit.model.roles.clocks])
+    return {"classes": class_marks(fit).ravel(), "form": form, "outcomes": fit.training.fingerprint}
+
+
+def _is_of_another_fit(fit: FitResults, trace: Any) -> bool:
+    now = marks(fit)
+    then = now | trace.posterior.attrs
+    return then["form"] != now["form"] or not np.allclose(then["outcomes"], now["outcomes"])
+
+
 def _is_reordered(fit: FitResults, trace: Any) -> bool:
     now = class_marks(fit)
     then = np.resize(trace.posterior.attrs.get("classes", now), now.shape)
@@ -82,6 +96,8 @@ def mixtures(fit: FitResults, trace: Any, n_draws: int | None) -> Iterator[Fitte
         raise ValueError("The trace has parameters that the model lacks, so it is of another model.")
     if _is_reordered(fit, trace):
         raise ValueError("The trace has the model's classes in another order. Sample again after name_classes.")
+    if _is_of_another_fit(fit, trace):
+        raise ValueError("The trace is of a model with other data, times, shapes or families. Sample this one.")
     draws = np.column_stack([np.ravel(trace.posterior[name]) for name in labels])
     kept = np.linspace(0, len(draws) - 1, min(n_draws or len(draws), len(draws))).round().astype(int)
     for values in draws[kept]:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from skgrowth._autodiff.expression import Expression, Recorder, Value, log, sqrt
+from skgrowth._autodiff.expression import Expression, Recorder, Value, log
 from skgrowth._kernels.likelihood import Likelihood
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._utils.typing import Floats, Integers
-from skgrowth.inference._bayes.coordinates import LinearCoordinates, folds, is_class_scale, log_spread
+from skgrowth.inference._bayes.beside_priors import default_log_density, standardised
+from skgrowth.inference._bayes.coordinates import LinearCoordinates, folds, is_class_scale
 from skgrowth.inference._bayes.named import curved_expressions
 from skgrowth.inference._bayes.priors import Prior, log_normal
 from skgrowth.inference._bayes.tapes import replayed
@@ -43,25 +44,15 @@ class Posterior:
             slopes = recorder.tape([*named.values()]).evaluate(self.at(near) + 1e-3)[1]
             for members, inputs in _blocks([*named], slopes, priors):
                 block = {parameter: named[parameter] for parameter in members}
-                log_prior += sum((self._log_density(parameter, block) for parameter in block), 0.0)
+                standard = standardised(parameterization.model, block, priors)
+                for parameter, value in block.items():
+                    own = priors.get(parameter)
+                    log_prior += own.log_density(value) if own else default_log_density(parameter, standard)
                 log_prior += _log_determinant(recorder, [*block.values()], [coordinates[at] for at in inputs])
                 defaults |= dict.fromkeys(inputs.tolist(), 0.0)
             margins = [each for p, value in named.items() if p in priors for each in _margins(priors[p], value)]
         self.n_internal = len(internal)
         self.tape = recorder.tape([*internal, sum(defaults.values(), log_prior), *margins])
-
-    def _log_density(self, parameter: Parameter, block: dict[Parameter, Value]) -> Value:
-        """Of a parameter that has a prior of the user's, or shares its coordinates with one that has."""
-        value = block[parameter]
-        if parameter in self.priors:
-            return self.priors[parameter].log_density(value)
-        standardised = value * float(np.abs(parameter.loading).max())
-        if parameter.kind.is_spread:
-            return log_spread(sqrt(standardised)) - 0.5 * log(standardised)
-        if len(set(parameter.factors)) == 2:  # a covariance, whose correlation is uniform
-            variances = [block[other] for other in block if _is_variance_beside(other, parameter)]
-            return sum((-0.5 * log(each) for each in variances), 0.0)
-        return log_spread(standardised)
 
     def at(self, internal: Floats) -> Floats:
         """The coordinates of a point that is near the internal parameters, and off every boundary."""
@@ -115,12 +106,6 @@ def _blocks(
             )
         if given:
             yield members, inputs
-
-
-def _is_variance_beside(variance: Parameter, covariance: Parameter) -> bool:
-    """Whether it is the variance of one of the covariance's two factors, in the same class and group."""
-    of_a_factor = bool(variance.factors) and variance.factors[0] in covariance.factors
-    return variance.kind.is_spread and of_a_factor and covariance.cells[0] in variance.cells
 
 
 def _log_determinant(recorder: Recorder, values: list[Value], inputs: list[Expression]) -> Value:

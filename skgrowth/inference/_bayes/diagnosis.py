@@ -3,7 +3,11 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
+from skgrowth._model.likelihood.packed import PackedPanel
+from skgrowth._results.naming import mention
+from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Booleans, Floats, Integers
 from skgrowth._utils.wording import counted, listed, quoted
 from skgrowth.inference._bayes.container import require
@@ -11,6 +15,28 @@ from skgrowth.inference._bayes.container import require
 # The first and the last are the limits of Vehtari and others (2021).
 MIXED, APART = 1.01, 1.1  # R-hat
 FEWEST_EFFECTIVE = 400
+DRAWS_LOOKED_AT = 40
+
+
+def about_the_classes(fit: FitResults, packed: PackedPanel, internal: Floats) -> Iterator[str]:
+    """Where those of the (draws, classes, parameters) are not the fit's."""
+    if fit.n_classes == 1 or fit.model.specification.sides:  # a pair of a dual model's classes may well be empty
+        return
+    members = packed.evaluate(fit.mixture.internal)[1].T * packed.panel.weights
+    some = internal[:: -(-len(internal) // DRAWS_LOOKED_AT)]
+    shared = np.array([members @ packed.evaluate(point)[1] for point in some])  # (draws, the fit's, the draw's)
+    is_empty = np.median(shared.sum(axis=1), axis=0) < 0.5
+    is_moved = linear_sum_assignment(shared.mean(axis=0), maximize=True)[1] != np.arange(fit.n_classes)
+    if is_empty.any():
+        yield (
+            f"In most draws no subject is in class {listed(map(mention, fit.classes()[is_empty]))}, whose parameters "
+            "then only repeat their priors. Try a class fewer, or give it a firm prior."
+        )
+    elif is_moved.any():
+        yield (
+            f"In the draws, classes {listed(map(mention, fit.classes()[is_moved]))} hold other subjects than in the "
+            "fit, so their numbers do not mean the same. Check that any prior names the class that you meant."
+        )
 
 
 def cautions(draws: Mapping[str, Floats], diverging: Booleans, starts: Integers, masses: Floats) -> Iterator[str]:

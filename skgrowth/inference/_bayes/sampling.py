@@ -19,9 +19,9 @@ from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.typing import Floats, Integers, Table
 from skgrowth._utils.wording import warn
 from skgrowth._utils.workers import n_threads
-from skgrowth.inference._bayes.container import Pointwise, class_marks, container, require
+from skgrowth.inference._bayes.container import Pointwise, container, marks, require
 from skgrowth.inference._bayes.density import LogDensity, Posterior
-from skgrowth.inference._bayes.diagnosis import cautions
+from skgrowth.inference._bayes.diagnosis import about_the_classes, cautions
 from skgrowth.inference._bayes.modes import Mode, distinct_modes, masses, maxima, share_out
 from skgrowth.inference._bayes.named import named_draws
 from skgrowth.inference._bayes.priors import read_priors
@@ -159,8 +159,9 @@ def sample_posterior(
 
     named = named_draws(parameterization, internal.reshape(chains, draws, *internal.shape[1:]))
     trace = container(named, statistics, _pointwise(fit, panel, rows, internal) if log_likelihood else None)
-    doubts = list(cautions(named, statistics["diverging"], np.repeat(np.arange(len(modes)), counts), masses(modes)))
-    trace.posterior.attrs.update(cautions="\n".join(doubts), parameters=len(named), classes=class_marks(fit).ravel())
+    doubts = list(about_the_classes(fit, packed, internal))
+    doubts += cautions(named, statistics["diverging"], np.repeat(np.arange(len(modes)), counts), masses(modes))
+    trace.posterior.attrs.update(cautions="\n".join(doubts), parameters=len(named), **marks(fit))
     warn(ConvergenceWarning(text) for text in doubts)
     return trace
 

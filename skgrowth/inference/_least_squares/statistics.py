@@ -17,7 +17,9 @@ from skgrowth.inference._least_squares.margins import Continuous, Ordered, probi
 from skgrowth.inference._least_squares.pairs import association
 
 FEWEST_SUBJECTS = 10  # behind a statistic; with fewer its variance, and so its weight, is a matter of chance
-FAR_ORIGIN = 10.0  # SDs; a covariate whose zero is further from its mean is counted from the mean
+#: In SDs. A covariate whose zero is further from its mean is counted from the mean. Otherwise the intercepts would be
+#: extrapolations, with so little weight that the test could not see a wrong curve.
+FAR_ORIGIN = 2.0
 MOST_STATISTICS = 3000
 
 
