@@ -16,6 +16,7 @@ from skgrowth._utils.wording import bracketed, counted, quoted
 from skgrowth.exceptions import DataWarning
 
 PILE = 0.15  # the share of values at a bound that no normal distribution would give
+FEWEST_RUNS = 10  # of equal values, to be remarked on
 
 
 def refuse_unfittable(panel: Panel, roles: Roles, n_classes: int, n_subjects: int) -> None:
@@ -68,15 +69,39 @@ def _ranges(waves: list[Floats]) -> Floats:
     return np.array([np.ptp(values) if len(values) else 0.0 for values in waves])
 
 
-def suspicions(panel: Panel, roles: Roles, gaussian: Sequence[bool]) -> Iterator[DataWarning]:
-    """Warnings about how the Gaussian series of the training data were coded or prepared."""
-    for series in compress(roles.series, gaussian):
+def suspicions(
+    panel: Panel, roles: Roles, continuous: Sequence[bool], gaussian: Sequence[bool]
+) -> Iterator[DataWarning]:
+    """Warnings about how the continuous series of the training data were coded or prepared."""
+    for series, is_gaussian in compress(zip(roles.series, gaussian, strict=True), continuous):
         seen, labels = panel.observations.waves(series.waves), roles.outcome[series.waves]
         waves = seen.by_wave(seen.y)
         varied = dict(compress(zip(labels, waves, strict=True), _ranges(waves) > 0))
         if varied:
             yield from _about_waves(varied, seen.y)
+            yield from _carried_forward(seen, labels)
+        if varied and is_gaussian:
             yield from _not_normal(np.concatenate([*varied.values()]), labels, series.role == "growth")
+
+
+def _carried_forward(seen: Visits, labels: Sequence[str]) -> Iterator[DataWarning]:
+    """Ties by chance are mostly followed by a change. Those of a last observation carried forward never are."""
+    y, repeats = seen.y, seen.y[1:] == seen.y[:-1]
+    if repeats.sum() < FEWEST_RUNS:
+        return
+    goes_on = np.append(np.diff(seen.subject) == 0, False)
+    repeats &= goes_on[:-1] & (y[1:] > y.min()) & (y[1:] < y.max())  # one can stay at a bound
+    n_final = (repeats & ~goes_on[1:]).sum()
+    n_broken = (repeats[:-1] & goes_on[1:-1] & ~repeats[1:]).sum()
+    n_subjects = np.count_nonzero(seen.counts)
+    by_chance = n_broken / max(len(y) / n_subjects - 2, 1)  # at any one visit
+    is_frequent = n_final >= max(FEWEST_RUNS, 0.05 * n_subjects, 5 * by_chance)
+    if is_frequent and seen.n_waves > 3 and len(np.unique(y)) > 20:
+        yield DataWarning(
+            f"In {quoted(labels, 4)}, {counted(n_final, 'subject')} end on a run of equal values, as if the last "
+            "observation had been carried forward. That invents flat trajectories and classes. Leave missing waves as "
+            "NaN: the model uses every observed value."
+        )
 
 
 def _not_normal(values: Floats, labels: Sequence[str], repeated: bool) -> Iterator[DataWarning]:

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from skgrowth._data.codes import model_variables, refuse_codes, rounded_range
@@ -115,6 +116,14 @@ class Training:
         columns = [process.columns(process.grid(1000)) for process in model.repeated]
         return version("skgrowth"), words, columns, self.summary.digest, self.rows.weights, self.weight_type
 
+    @cached_property
+    def design_effect(self) -> float:
+        """Kish's: how many subjects with these sampling weights are worth one without. Otherwise 1."""
+        if self.weight_type != "sampling":
+            return 1.0
+        weights = self.rows.weights[self.rows.informative()]
+        return float(np.mean(weights**2) / np.mean(weights) ** 2)
+
     @property
     def subject_weight(self) -> float:
         return subject_weight(self.merged, self.weight_type)
@@ -151,7 +160,8 @@ class Training:
 
 def _warnings(model: Model, rows: Panel, merged: Panel) -> tuple[DataWarning, ...]:
     """A component may also refuse the data."""
-    of_the_series = suspicions(rows, model.roles, [each.gaussian for each in model.processes])
+    continuous = [each.distribution.has_residual for each in model.processes]
+    of_the_series = suspicions(rows, model.roles, continuous, [each.gaussian for each in model.processes])
     return *of_the_series, *(warning for component in model.components for warning in component.check_data(merged))
 
 

@@ -202,11 +202,13 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     plain = {"class_specific": None} if settings["class_specific"] else {}
     if len(families) == 1 and isinstance(families[0], CensoredNormal):
         yield "a skewed scale", plain | with_family(LatentProcess(floor=families[0].floor, ceiling=families[0].ceiling))
-    if not all(family.normal_given_scale for family in families):
-        return
+    is_normal = all(family.normal_given_scale for family in families)
     if settings["basis"] is None and isinstance(settings["degree"], int) and settings["degree"] + 2 < n_waves:
-        every = [*POWER_NAMES[: settings["degree"] + 2], *further] if further else None
+        powers = [name for name in POWER_NAMES[: settings["degree"] + 2] if is_normal or name in {*random, *leading}]
+        every = None if is_normal and not further else powers + further
         yield "a more flexible curve", {"degree": settings["degree"] + 1, "random_effects": every}
+    if not is_normal:
+        return
     by_wave = {"wave_specific": sorted({*training.specification.wave_specific, "residual_variances"})}
     freer: dict[str, Any] = by_wave if n_waves <= MOST_VARIANCES else {}
     freer |= {} if settings["residual_correlation"] else {"residual_correlation": "ar1"}

@@ -82,7 +82,8 @@ class SpecificationSearch(Selector):
         ``variances``, ``serial`` and ``family`` in words; ``log_likelihood``, ``n_parameters``, ``bic``, ``delta_bic``
         (from the chosen fit), ``entropy``, ``smallest_class``, ``passed_over`` (the reason, or empty), and the
         ``params`` that were set. On a scale with bounds or steps, the likelihood is the probability of the recorded
-        values, and so differs from a continuous model's own ``log_likelihood_``.
+        values, and so differs from a continuous model's own ``log_likelihood_``. The BIC allows for the design effect
+        of any sampling weights.
     n_components_ : int
         The fewest classes whose best BIC is within 10 of the best of all.
     best_estimator_ : estimator
@@ -240,7 +241,7 @@ class SpecificationSearch(Selector):
 
     def _least_share(self, training: Training) -> float:
         if self.min_class_share == "auto":
-            return max(FEWEST_SUBJECTS / training.n_subjects, LEAST_SHARE)
+            return max(FEWEST_SUBJECTS * training.design_effect / training.n_subjects, LEAST_SHARE)
         return float(self.min_class_share)
 
     def _assess(self, source: Candidates, board: Board, entries: list[Entry]) -> None:
@@ -258,7 +259,8 @@ class SpecificationSearch(Selector):
         urgent = _choice.about_the_range(trial.n_classes, counts, trial.passed_over)
         urgent += _search_table.about_heaps(recording) if trial.n_classes > 1 else []
         own = [caution.text for caution in _choice.row_cautions(self.fit_results_, None)]
-        self.cautions_ = [*map(str, training.warnings), *urgent, *own]
+        copies = _search_table.about_copies(training, recording) if trial.n_classes > 1 else []
+        self.cautions_ = [*map(str, training.warnings), *urgent, *copies, *own]
         warn([*training.warnings, *map(SolutionWarning, urgent)])
         # A boundary is no slip of the user's here, so it is listed and not warned of.
         serious = [each for each in self.fit_results_.cautions if each.category is not SolutionWarning]

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from skgrowth._estimators.training import Training
 from skgrowth._results.naming import mention
 from skgrowth._utils.code import as_code
 from skgrowth._utils.wording import counted, listed
@@ -133,6 +134,14 @@ def about_heaps(recording: Recording) -> list[str]:
                 "under a limit of detection, set family=LatentProcess(floor=...) to the highest such limit."
             )
     return found
+
+
+def about_copies(training: Training, recording: Recording) -> list[str]:
+    """On a scale without steps, no two subjects are alike by chance."""
+    n_rows, n_distinct = training.rows.informative().sum(), len(training.merged)
+    if not recording.exact or n_distinct > n_rows / 2:
+        return []
+    return [f"Only {n_distinct:,} of the {n_rows:,} rows differ. Copies of a subject, as from a merge, make classes."]
 
 
 def stability_sentences(stability: Bunch) -> list[str]:

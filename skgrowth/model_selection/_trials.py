@@ -132,7 +132,9 @@ def scored(
         log_likelihood += recording.gain(mixture, panel, posteriors)
     elif not recording.exact:
         log_likelihood = np.nan  # its covariance may be singular
-    bic = criterion("bic", log_likelihood, n_parameters, training.n_subjects, 0.0)
+    # Unequal sampling weights inflate what a class gains by chance (Lumley and Scott 2015).
+    deflation = 1 / training.design_effect
+    bic = criterion("bic", deflation * log_likelihood, n_parameters, deflation * training.n_subjects, 0.0)
     entropy = posterior_entropy(posteriors, panel.weights)
     shares = np.average(posteriors, axis=0, weights=panel.weights)
     return Trial(mixture, log_likelihood, n_parameters, bic, entropy, shares, passed_over)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
+from scipy.special import entr
 
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted, listed
@@ -12,6 +14,7 @@ from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._rivals import Contest, Rival
 
 ONE_DIMENSION = 0.9  # the least share of the differences between classes that makes them ordered
+CLEAR_CUT = 0.9  # as `_certainty`; normal classes that are told apart so well have two peaks
 COLUMNS = ["rival", "n_components", "log_likelihood", "n_parameters", "bic", "delta_bic", "params"]
 
 
@@ -34,15 +37,22 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
     if not fit.solution.proper:
         return Verdict(table, False, False, f"The {classes} are not supported: their fit is degenerate.")
     if not contest.rivals:
-        return Verdict(table, None, None, f"The {classes} are unchecked, as no rival with fewer could be fitted.")
+        text = f"The {classes} are unchecked, as no rival with fewer suits this model. Try a SpecificationSearch."
+        return Verdict(table, None, None, text)
 
     sentences = list(_against_the_rivals(classes, contest))
     share, has_gap = Geometry.of(fit.model, fit.mixture.internal, fit.solution.shares).line()
+    has_gap |= _certainty(fit) > CLEAR_CUT  # the moments of skewed counts can hide a gap
     continuum = share >= ONE_DIMENSION and (contest.one_will_do or not has_gap)
     if continuum:
         reason = "a continuum describes them at least as well" if contest.one_will_do else "no gap lies between them"
         sentences.append(f"The classes are ordered slices of one dimension rather than kinds: {reason}.")
     return Verdict(table, bool(contest.rivals[0].trial.bic > contest.bic), continuum, " ".join(sentences))
+
+
+def _certainty(fit: FitResults) -> float:
+    """The share of the doubt about a subject's class that their data remove."""
+    return float(1 - (1 - fit.entropy) * np.log(fit.n_classes) / entr(fit.solution.shares).sum())
 
 
 def _row(rival: Rival, bic: float) -> tuple[Any, ...]:

@@ -136,11 +136,56 @@ def test_a_stray_value_does_not_hide_a_floor():
     assert found.best_params_["family"].floor == pytest.approx(0.9, abs=0.05)
 
 
+@pytest.mark.filterwarnings("ignore:.*as if an imputer")  # the heap is also a median
 def test_classes_beside_a_heap_that_no_wave_explains_come_with_a_warning():
     limits = np.where(np.arange(300) % 2, 1.2, 0.3)[:, None]  # of two laboratories
     Y = np.maximum(concentrations() * np.where(np.arange(300) % 3, 1, 2 ** np.arange(5)[:, None]).T, limits)
     with pytest.warns(sg.exceptions.SolutionWarning, match="of the values are exactly 1.2, on a scale"):
         search_of(Y, missing_values=[])
+
+
+def test_waves_that_were_scaled_one_by_one_are_named_whichever_family_wins():
+    Y = concentrations() ** 1.5
+    with pytest.warns(sg.exceptions.DataWarning, match="scaled one by one"):
+        found = search_of((Y - Y.mean(axis=0)) / Y.std(axis=0), missing_values=[])
+    assert isinstance(found.best_params_["family"], sg.families.LatentProcess)
+
+
+@pytest.mark.parametrize("decimals", [1, 9])
+def test_a_last_observation_carried_forward_is_named(decimals):
+    Y = np.log(concentrations()).round(decimals)
+    sg.LatentGrowthCurve().fit(Y)  # with no warning
+    Y[np.arange(5) >= np.random.default_rng(0).geometric(0.2, (300, 1))] = np.nan
+    with pytest.warns(sg.exceptions.DataWarning, match="carried forward"):
+        sg.LatentGrowthCurve().fit(pd.DataFrame(Y).ffill(axis=1))
+
+
+def test_copies_of_subjects_are_named():
+    Y = np.log(concentrations()[:60]) + 5 * (np.arange(60) % 2)[:, None]
+    assert "Only 60 of the 240 rows differ" in " ".join(search_of(Y.repeat(4, axis=0)).cautions_)
+
+
+def test_the_searchs_bic_allows_for_unequal_sampling_weights():
+    Y, weights = np.log(concentrations()), np.resize([1.0, 1, 1, 9], 300)  # their design effect is 21 / 9
+    search = sg.SpecificationSearch(sg.LGMMClassifier(weight_type="sampling"), 2, [{}], random_state=0)
+    model = search.fit(Y, sample_weight=weights).best_estimator_
+    expected = -2 * model.log_likelihood_ * 9 / 21 + model.n_parameters_ * np.log(300 * 9 / 21)
+    assert search.results_.at[0, "bic"] == pytest.approx(expected)
+
+
+def test_those_who_never_offend_are_no_slice_of_a_continuum():
+    rng = np.random.default_rng(0)
+    counts = rng.poisson(np.exp(1.2 + 0.6 * rng.normal(size=(300, 1)) + 0.35 * rng.normal(size=(300, 6))))
+    counts[:100] = 0
+    found = search_of(counts, family="negative_binomial", degree=0, missing_values=[])
+    assert (found.n_components_, found.continuum_) == (2, False)
+
+
+def test_a_binary_model_has_a_rival():
+    Y = np.log(concentrations()) + 3 * (np.arange(300) % 2)[:, None] * (np.arange(5) - 2) ** 2 / 4 > 1
+    model = sg.LGMMClassifier(family="bernoulli", random_effects=["intercept"])
+    rivals = sg.ClassEnumerator(model, [2], n_bootstrap=0, random_state=0).fit(Y).rivals_
+    assert rivals["params"].tolist() == [{"degree": 2, "random_effects": ["intercept"]}]
 
 
 def test_a_candidate_gains_nothing_by_censoring_more():

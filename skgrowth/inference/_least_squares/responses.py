@@ -70,7 +70,8 @@ def read_responses(estimator: TrajectoryMixture, X: Table, sample_weight: Any) -
     model = training.model
     continuous: Sequence[bool] = [each.distribution.levels is None for each in model.processes]
     of_components = (each for component in model.components for each in component.check_data(training.merged))
-    return replace(training, warnings=(*suspicions(training.rows, model.roles, continuous), *of_components))
+    of_the_series = suspicions(training.rows, model.roles, continuous, continuous)
+    return replace(training, warnings=(*of_the_series, *of_components))
 
 
 def _responses(settings: Mapping[str, Any]) -> Any:
