@@ -77,10 +77,11 @@ def suspicions(
         seen, labels = panel.observations.waves(series.waves), roles.outcome[series.waves]
         waves = seen.by_wave(seen.y)
         varied = dict(compress(zip(labels, waves, strict=True), _ranges(waves) > 0))
-        if varied:
-            yield from _about_waves(varied, seen.y)
-            yield from _carried_forward(seen, labels)
-        if varied and is_gaussian:
+        if not varied:
+            continue
+        yield from _about_waves(varied, seen.y)
+        yield from _carried_forward(seen, labels)
+        if is_gaussian:
             yield from _not_normal(np.concatenate([*varied.values()]), labels, series.role == "growth")
 
 

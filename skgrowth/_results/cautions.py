@@ -161,10 +161,8 @@ def _boundary_cautions(solution: Solution) -> Iterator[Caution]:
     advice = _simpler(parameterization, [factors.names[p.factors[0]] for p in own_zero])
     if not any(p.kind in RandomEffects.kinds and p.factors[0] in factors.of_curves for p, _ in found):
         advice = " Try fewer effects in nested." * any(p.kind in Clusters.kinds for p, _ in found)
-    for walk in parameterization.model.find(Brownian)[:1] if own_zero or singular else ():
-        first = walk.series.time_range[0]
-        if walk.origin < first:
-            advice = f" The random walk starts at time 0, before the first visit. Subtract {first:g} from the times."
+    if own_zero or singular:
+        advice = _about_an_early_walk(parameterization.model) or advice
     if zero:
         about_factors = any(p.factors for p in zero)
         yield Caution(
@@ -191,6 +189,15 @@ def _boundary_cautions(solution: Solution) -> Iterator[Caution]:
             f"The solution is improper, as allow_improper permits: {listed(p.label for p in improper)} give a "
             f"negative variance or a correlation beyond 1.{advice}",
         )
+
+
+def _about_an_early_walk(model: Model) -> str:
+    """What a random walk gathers before the first visit takes the place of the subjects' levels."""
+    walks = model.find(Brownian)
+    if not walks or walks[0].origin >= walks[0].series.time_range[0]:
+        return ""
+    first = walks[0].series.time_range[0]
+    return f" The random walk starts at time 0, before the first visit. Subtract {first:g} from the times."
 
 
 def optional_random_effects(model: Model) -> list[str]:

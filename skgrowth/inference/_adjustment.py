@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from skgrowth._data.frames import IMPUTED, as_frame
+from skgrowth._data.frames import as_frame
 from skgrowth._data.values import Covariate
 from skgrowth._results.naming import mention
 from skgrowth._results.results import FitResults
@@ -13,7 +13,7 @@ from skgrowth._utils.typing import Booleans, Floats, Table
 from skgrowth._utils.wording import listed, quoted
 from skgrowth.inference._stacking import Sample
 from skgrowth.inference._step_two import Logit
-from skgrowth.inference._variables import measurements
+from skgrowth.inference._variables import imputation_note, measurements
 
 
 def refuse_waves(fit: FitResults, names: Iterable[str], parameter: str) -> None:
@@ -72,7 +72,7 @@ class Adjustment(NamedTuple):
 def _refuse_imputed_apart(X: Table, names: list[str]) -> None:
     """Values that were drawn without regard to a variable have no link with it, and so bias a regression on both."""
     frame = as_frame(X)[0]
-    note = frame.attrs.get(IMPUTED, {"filled": [], "used": []})
+    note = imputation_note(frame)
     filled = [name for name in names if name in note["filled"]]
     unused = [name for name in names if name in frame and name not in note["used"]]
     if filled and unused:

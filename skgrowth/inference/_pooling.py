@@ -96,9 +96,7 @@ def _pooled(
     fits: list[FitResults], own: FitResults | None, datasets: Sequence[Table], analysis: Any, errors: str, alpha: float
 ) -> pd.DataFrame:
     """`own` is the fit that the user's estimator holds, if any."""
-    frames = [as_frame(X)[0] for X in datasets]
-    analysis_may_vary = analysis is not None and not all(frame.equals(frames[0]) for frame in frames[1:])
-    if len({fit.training.digest for fit in fits}) == 1 and not analysis_may_vary:
+    if len({fit.training.digest for fit in fits}) == 1 and (analysis is None or _are_identical(datasets)):
         raise ValueError(
             "The data sets are identical in the model's columns, so they carry no uncertainty about the gaps. Impute "
             "with random draws, as impute or IterativeImputer(sample_posterior=True) does, with a new seed for each. "
@@ -131,6 +129,11 @@ def _pooled(
     statuses = pd.concat([table["status"] for table in tables], axis="columns")
     status = [next((each for each in row if each != "free"), "free") for row in statuses.to_numpy()]
     return tables[0].assign(**pooled, status=status, df=df, missing_information=share)
+
+
+def _are_identical(datasets: Sequence[Table]) -> bool:
+    first, *others = (as_frame(X)[0] for X in datasets)
+    return all(frame.equals(first) for frame in others)
 
 
 def _estimates(table: Any) -> pd.DataFrame:

@@ -53,9 +53,14 @@ def refuse_undeclared(frame: pd.DataFrame, codes: Codes, role: Role = "covariate
         raise ValueError(f"{error} missing_values is a parameter of the model.") from None
 
 
+def imputation_note(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """The columns that `impute` "filled", and all that it "used" for that; none if the frame is not one of its sets."""
+    return frame.attrs.get(IMPUTED, {"filled": [], "used": []})
+
+
 def about_imputing(X: Table, names: list[str]) -> str:
     """To end the refusal of a count or an event; empty unless `impute` filled one of its columns."""
-    note = as_frame(X)[0].attrs.get(IMPUTED, {"filled": []})
+    note = imputation_note(as_frame(X)[0])
     filled = [name for name in names if name in note["filled"]]
     if not filled:
         return ""

@@ -28,7 +28,7 @@ from skgrowth.families._names import as_families
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._recording import Recording
-from skgrowth.model_selection._space import MOST_VARIANCES, common_factors, covariates_at_waves
+from skgrowth.model_selection._space import MOST_VARIANCES, censored_families, common_factors, covariates_at_waves
 from skgrowth.model_selection._trials import Question, Trial, Trials, scored
 
 Variation = tuple[str, dict[str, Any]]
@@ -223,12 +223,9 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     if len(families) > 1:
         return
     yield "a skewed scale", plain | with_family(LatentProcess())
-    floor, ceiling = recording.scales[0].floor, recording.scales[0].ceiling
-    if floor is not None or ceiling is not None:
-        bounds = bounds_in_words(floor, ceiling)
+    bounds = bounds_in_words(recording.scales[0].floor, recording.scales[0].ceiling)
+    if bounds:
         independent = {"residual_correlation": None} if settings["residual_correlation"] else {}
-        yield listed(bounds), independent | with_family(CensoredNormal(floor, ceiling))
-        yield (
-            listed(["a skewed scale", *bounds]),
-            plain | independent | with_family(LatentProcess(floor=floor, ceiling=ceiling)),
-        )
+        tobit, link = censored_families(recording.scales[0])
+        yield listed(bounds), independent | with_family(tobit)
+        yield listed(["a skewed scale", *bounds]), plain | independent | with_family(link)
