@@ -78,9 +78,17 @@ def with_stem(labels: Iterable[str], stem: str) -> list[str]:
     return [label for _, label in sorted(zip(numbers, found, strict=True))]
 
 
-def may_be_a_wave(label: str, wave: str) -> bool:
+def number_after(label: str, stem: str) -> float | None:
+    """The number of a lone wave: the one that follows its stem, or that an underscore sets apart."""
+    for each in (stem, label.rpartition("_")[0]):
+        if each and with_stem([label], each):
+            return float(_NUMBER.findall(label, len(each))[0])
+    return None
+
+
+def may_be_a_wave(label: str, wave: str, stem: str) -> bool:
     """Whether a column begins with a numbered wave's stem, or is named for an occasion."""
-    stem, text = spelling(stem_of(wave)), spelling(label)
+    stem, text = spelling(stem), spelling(label)
     if not stem or not text.startswith(stem):
         return _OCCASION.fullmatch(text) is not None
     rest = label.strip()[len(stem) :]
@@ -91,13 +99,12 @@ def may_be_a_wave(label: str, wave: str) -> bool:
 
 def refuse_overlooked_waves(stem: str, waves: Sequence[str], unused: Iterable[str]) -> None:
     """A stem never silently leaves out a column that begins with it."""
-    overlooked = [
-        each for each in unused if spelling(each).startswith(spelling(stem)) and may_be_a_wave(each, waves[0])
-    ]
+    alike = [label for label in unused if spelling(label).startswith(spelling(stem))]
+    overlooked = [label for label in alike if may_be_a_wave(label, waves[0], stem)]
     if overlooked:
         raise ValueError(
-            f"The stem '{stem}' would leave out {quoted(overlooked)}. List the outcome's columns in the order of "
-            "their times, with whichever of those are waves."
+            f"The stem '{stem}' would leave out {quoted(overlooked)}. List the columns in the order of their times, "
+            "with whichever of those are waves."
         )
 
 
@@ -105,7 +112,7 @@ def refuse_strays(labels: Sequence[str], n_times: int | None) -> None:
     """With no `outcome`, every column is a wave; refuse if some stand beside a numbered series."""
     series = by_pattern(labels)[0]
     strays = [label for label in labels if label not in series] if len(series) > 1 else []
-    doubtful = [label for label in strays if may_be_a_wave(label, series[0])]
+    doubtful = [label for label in strays if may_be_a_wave(label, series[0], stem_of(series[0]))]
     if strays and not (doubtful == strays and n_times == len(labels)):
         numbers = wave_numbers(series)
         remedy = "Pass outcome= with the columns of the repeated measure, in the order of their times."

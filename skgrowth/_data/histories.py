@@ -65,6 +65,17 @@ def read_visits(frame: pd.DataFrame, roles: Roles) -> Visits:
     return Visits(np.concatenate([[0], counts.cumsum()]), wave, cells, roles.shared_times, roles.shared_sizes)
 
 
+def _refuse_other_lengths(column: pd.Series, counts: Integers, n_waves: int, *, timed: bool) -> None:
+    """A short list without times of its own does not tell which waves it lacks."""
+    wrong = counts > n_waves if timed else (counts != n_waves) & (counts > 0)
+    if wrong.any():
+        remedy = "" if timed else " List a value for each, with NaN for a missed one; or fit with time_columns=."
+        raise ValueError(
+            f"At index {column.index[wrong.argmax()]}, '{column.name}' lists {counted(counts[wrong][0], 'value')}, but "
+            f"the model has {counted(n_waves, 'wave')}.{remedy}"
+        )
+
+
 def _series(frame: pd.DataFrame, roles: Roles, series: Series, times: dict[str, Flat]) -> tuple[Integers, Any, Cells]:
     clock, column = roles.clocks[series.start], frame[series.column or series.name]
     if isinstance(clock, str):
@@ -72,11 +83,7 @@ def _series(frame: pd.DataFrame, roles: Roles, series: Series, times: dict[str, 
     else:
         flat = Flat.of(column, None if series.column else np.ones(len(frame), np.intp))
     counts = flat.counts
-    if counts.max() > series.stop - series.start:
-        raise ValueError(
-            f"At index {frame.index[counts.argmax()]}, '{column.name}' lists {counted(counts.max(), 'value')}, but "
-            f"the model has {counted(series.stop - series.start, 'wave')}."
-        )
+    _refuse_other_lengths(column, counts, series.stop - series.start, timed=isinstance(clock, str))
     y = level_positions(flat.series(column), series.levels) if series.levels else flat_numbers(flat, column)
     wave = (np.arange(len(y)) - np.repeat(counts.cumsum() - counts - series.start, counts)).astype(np.intc)
 

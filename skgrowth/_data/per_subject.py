@@ -28,8 +28,8 @@ def aligned(values: Any, name: str, X: Table) -> Any:
     else:
         return values.reindex(X.index)
     raise ValueError(
-        f"The index of {name} {fault}. Rows are matched by their index, so give both the subjects' ids. Only if the "
-        "order is known to be right, pass the values as an array."
+        f"The index of {name} {fault}. Rows are matched by their index, so give both the subjects' ids, and for "
+        "cross-validation the same order. Only if the order is known to be right, pass the values as an array."
     )
 
 

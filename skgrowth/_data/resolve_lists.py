@@ -47,14 +47,14 @@ def listed_waves(frame: pd.DataFrame, lists: dict[str, str], settings: Mapping[s
     waves = {}
     for name, column in lists.items():
         times, clock = (per_outcome(settings, parameter, name) for parameter in ("times", "time_columns"))
+        if times is None and clock is None:
+            raise ValueError(
+                f"'{column}' holds lists, which do not tell when the visits took place. Pass time_columns= with the "
+                "column that lists the times, or times= if all subjects share them."
+            )
         counts = visit_counts(
             frame[column if clock is None else one_column(list(frame.columns), clock, "time_columns")]
         )
-        if clock is None and len(set(counts[counts > 0].tolist())) > 1:
-            raise ValueError(
-                f"The lists in '{column}' differ in length, so it is not clear when their visits took place. Pass "
-                "time_columns= with the column that lists the times."
-            )
         waves[name] = visit_labels(column, len(times) if is_list(times) else max(counts.max(), 1))
     return waves
 

@@ -1,10 +1,12 @@
 """One marker's features."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from skgrowth._data.panel import Panel
+from skgrowth._data.screening import far_times
 from skgrowth._data.visits import Cells, Visits
 from skgrowth._estimators.lgmm import LGMMClassifier
 from skgrowth._features.choice import choose, on_scale
@@ -13,6 +15,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.resizing import resized
 from skgrowth._model.states import Estimate, States, states
 from skgrowth._utils.typing import Floats
+from skgrowth.exceptions import DataWarning
 
 PIECE = 2**17  # visits that are worked on at once
 STEP = 1e-4  # of the follow-up, over which a slope is taken
@@ -56,6 +59,10 @@ class Marker:
             "mean": history.mean(history.values, expected),
             "time_since": now - history.last(history.times, now - self.longest_wait),
         }
+
+    def far_times(self, history: History) -> Iterator[DataWarning]:
+        if self.estimator is not None:
+            yield from far_times(history.times, self.estimator.fit_results_.model.process(None).time_range)
 
     def _modelled(self, history: History, now: Floats, end: float | None) -> dict[str, Floats]:
         asked = {"level": now, "forecast": now + self.horizon}

@@ -12,7 +12,7 @@ import pandas as pd
 from skgrowth._data.cells import Flat, holds_lists, one_each
 from skgrowth._data.clock import given_times, refuse_mispairing
 from skgrowth._data.codes import Variable
-from skgrowth._data.columns import by_visit, select, wave_numbers
+from skgrowth._data.columns import by_visit, number_after, refuse_overlooked_waves, select, wave_numbers
 from skgrowth._data.dates import Clock, fixed_origin, is_zoned, read_clock
 from skgrowth._data.frames import column_without_codes
 from skgrowth._data.histories import stacked_times
@@ -66,23 +66,35 @@ class History:
 class Markers:
     """A table's markers and their times as columns of lists, however it lays them out."""
 
-    def __init__(self, frame: pd.DataFrame, markers: Mapping[str, Any], time: Any) -> None:
+    def __init__(self, frame: pd.DataFrame, markers: Mapping[str, Any], time: Any, fitted: list[str]) -> None:
+        """`fitted` has the columns of the training data, to which a list of times refers."""
         self.frame, labels = frame, list(frame.columns)
+        self.used: set[str] = set()
+        self.stems: dict[str, list[str]] = {}
         self.values: dict[str, pd.Series] = {}
         self.clock_of: dict[str, str] = {}
         clocks = {}
         for name, wanted in markers.items():
-            is_nested = isinstance(wanted, str) and wanted in frame and holds_lists(frame[wanted])  # and so no stem
-            waves = select(labels, wanted, "markers", waves=not is_nested)
             if isinstance(time, Mapping) and name not in time:
                 raise ValueError(f"time has no entry for the marker '{name}'.")
-            clock = self._clock(waves, time[name] if isinstance(time, Mapping) else time)
+            own_time = time[name] if isinstance(time, Mapping) else time
+            is_nested = isinstance(wanted, str) and wanted in frame and holds_lists(frame[wanted])  # and so no stem
+            found = select(fitted if _are_numbers(own_time) else labels, wanted, "markers", waves=not is_nested)
+            waves = select(labels, found, "markers")
+            if isinstance(wanted, str) and wanted not in frame:
+                self.stems[wanted] = waves
+            clock = self._clock(waves, own_time, wanted if isinstance(wanted, str) else name)
             self.values[name], self.clock_of[name], clocks[clock.name] = self._cells(waves), str(clock.name), clock
         self.times, self.subject, counts = stacked_times(pd.DataFrame(clocks, frame.index), list(clocks))
         self.counts = dict(zip(clocks, counts, strict=True))
         self.owner = np.repeat(np.arange(len(counts)), [each.sum() for each in counts])  # each time's column
         self.clocks = clocks
         self.listed = any(map(holds_lists, clocks.values()))
+
+    def refuse_overlooked_waves(self) -> None:
+        unused = [label for label in self.frame.columns if label not in self.used]
+        for stem, waves in self.stems.items():
+            refuse_overlooked_waves(stem, waves, unused)
 
     def histories(self, elapsed: Floats, later: Booleans, codes: Mapping[str, list[Any]]) -> dict[str, History]:
         """From every visit's time on the clock, and whether it comes after the landmark."""
@@ -108,12 +120,13 @@ class Markers:
         return found
 
     def _cells(self, labels: list[str]) -> pd.Series:
+        self.used.update(labels)
         if len(labels) == 1:
             return self.frame[labels[0]]
         return pd.Series(list(self.frame[labels].to_numpy()), self.frame.index, object, labels[0])
 
-    def _clock(self, waves: list[str], time: Any) -> pd.Series:
-        if time is not None and not (is_list(time) and all(isinstance(each, Real) for each in time)):
+    def _clock(self, waves: list[str], time: Any, stem: str) -> pd.Series:
+        if time is not None and not _are_numbers(time):
             columns = select(list(self.frame.columns), time, "time", waves=True)
             if len(columns) > 1 and len(waves) > 1:
                 refuse_mispairing(columns, waves, "time", listed=not isinstance(time, str))
@@ -121,7 +134,7 @@ class Markers:
         if time is None:
             if holds_lists(self.frame[waves[0]]) or by_visit(waves[0]):
                 raise ValueError(f"Pass time= with the column that says when the visits in '{waves[0]}' took place.")
-            time = wave_numbers(waves) if len(waves) > 1 else [0]
+            time = wave_numbers(waves) if len(waves) > 1 else [number_after(waves[0], stem) or 0]
             if time is None:
                 raise ValueError(f"The names {quoted(waves, 4)} do not tell when those waves took place. Pass time=.")
         shared = np.array(given_times(time, len(time)))
@@ -200,6 +213,10 @@ class Landmark:
                 f"{marks.index[marks.isna().argmax()]}, so it is not clear which visits may be read."
             )
         return marks.reset_index(drop=True)
+
+
+def _are_numbers(time: Any) -> bool:
+    return is_list(time) and all(isinstance(each, Real) for each in time)
 
 
 def _fixed(at: Any, times: pd.Series) -> Any:

@@ -19,6 +19,7 @@ from skgrowth._features.marker import Marker
 from skgrowth._features.reading import History, Landmark, Markers
 from skgrowth._utils.options import COLUMNS, Kind, by_key, draw_seed, instance, is_list, number, optional, whole
 from skgrowth._utils.typing import Floats, Table
+from skgrowth._utils.wording import warn
 from skgrowth._utils.workers import one_job
 
 END = 0.95  # the quantile of the subjects' last visits that counts as the end of the window
@@ -135,18 +136,19 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
         ----------
         X : DataFrame or array of shape (n_subjects, n_columns)
             One row per subject.
-        y : ignored
+        y : array-like, optional
+            Not used. A pipeline passes it on by position, so an index other than that of X is refused.
 
         Returns
         -------
         self
         """
-        self._fit(X)
+        self._fit(X, y)
         return self
 
     def fit_transform(self, X: Table, y: Any = None) -> Floats:
-        """Fit, then transform X. y is ignored."""
-        return np.column_stack(list(self._features(*self._fit(X)).values()))
+        """Fit, then transform X."""
+        return np.column_stack(list(self._features(*self._fit(X, y)).values()))
 
     def transform(self, X: Table) -> Floats:
         """The features, of shape (n_subjects, n_features)."""
@@ -154,11 +156,14 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
         frame, named = as_frame(X)
         if self.markers is None or not named:
             validate_data(self, for_validation(frame, named), reset=False, skip_check_array=True)
-        markers, codes = self._read(frame)
+        fitted = getattr(self, "feature_names_in_", frame.columns) if named else frame.columns
+        markers, codes = self._read(frame, list(fitted))
         elapsed, later, now = self._landmark.read(markers)
         histories = markers.histories(elapsed, later, codes)
         variables = [history.variable(name) for name, history in histories.items()]
         refuse_new_codes(variables, frame.index, codes, {name: each.bounds for name, each in self._markers.items()})
+        for name, marker in self._markers.items():
+            warn(marker.far_times(histories[name]))
         return np.column_stack(list(self._features(histories, _present(histories, now, self._end)).values()))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -175,11 +180,13 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
     def log_scale_(self) -> dict[str, bool]:
         return {name: marker.floor is not None for name, marker in self._markers.items()}
 
-    def _fit(self, X: Table) -> tuple[dict[str, History], Floats]:
+    def _fit(self, X: Table, y: Any) -> tuple[dict[str, History], Floats]:
         for name, kind in self._kinds.items():
             kind.check(name, getattr(self, name))
+        _refuse_other_order(y, X)
         frame, named = as_frame(X)
-        markers, codes = self._read(frame)
+        markers, codes = self._read(frame, list(frame.columns))
+        markers.refuse_overlooked_waves()
         if not markers.listed:
             raise ValueError(
                 f"'{markers.times.name}' holds one time in each row, but X must have a row for each subject. If it has "
@@ -207,7 +214,7 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
         self._landmark, self._end, self._markers = landmark, end, learnt
         return histories, now
 
-    def _read(self, frame: pd.DataFrame) -> tuple[Markers, dict[str, list[Any]]]:
+    def _read(self, frame: pd.DataFrame, fitted: list[str]) -> tuple[Markers, dict[str, list[Any]]]:
         """With the declared codes, by marker."""
         if self.markers is None:
             wanted = {"x": list(frame.columns)}
@@ -217,7 +224,7 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
             wanted = {text_label(each): each for each in (self.markers if is_list(self.markers) else [self.markers])}
         if not wanted:
             raise ValueError("markers names no column.")
-        return Markers(frame, wanted, self.time), declared_codes(frame, list(wanted), self.missing_values)
+        return Markers(frame, wanted, self.time, fitted), declared_codes(frame, list(wanted), self.missing_values)
 
     def _features(self, histories: dict[str, History], now: Floats) -> dict[str, Floats]:
         return {
@@ -225,6 +232,14 @@ class TrajectoryFeatures(TransformerMixin, BaseEstimator):
             for name, marker in self._markers.items()
             for feature, values in marker.features(histories[name], now, self._end).items()
         }
+
+
+def _refuse_other_order(y: Any, X: Table) -> None:
+    if isinstance(y, pd.Series | pd.DataFrame) and isinstance(X, pd.DataFrame) and not y.index.equals(X.index):
+        raise ValueError(
+            "y has another index than X, and scikit-learn pairs their rows by position. Pass y.loc[X.index]. Only if "
+            "the order is known to be right, pass y as an array."
+        )
 
 
 def _present(histories: dict[str, History], landmarks: Floats | None, end: float | None) -> Floats:

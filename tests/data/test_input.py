@@ -206,6 +206,8 @@ def test_more_classes_than_subjects(X):
         (["b_0", "b_12", "b_3"], {"times": [0, 3, 12]}, r"contradicts their numbers. Pass times=\[0, 12, 3\]"),
         (["b_0", "b_1", "v_1", "v_2"], {"outcome": "b", "time_varying": {"v": "v"}}, "numbered otherwise.*lag"),
         (["b_pre", "b_1", "b_2"], {"outcome": "b"}, "would leave out 'b_pre'"),
+        (["b_baseline", "b_week1", "b_week2"], {"outcome": "b"}, "would leave out 'b_baseline'"),
+        (["b_w0", "b_w1", "b_m3"], {"outcome": "b"}, "would leave out 'b_m3'"),
         (["b_1", "b_2", "B_3", "b_4 ", "b_total"], {"outcome": "b"}, "would leave out 'B_3', 'b_4 ' and 'b_total'"),
         (["t1_b", "t2_b"], {"outcome": "b"}, "'t1_b' and 't2_b' are not that stem and a number"),
         (["ID", "pre", "post"], {}, "'ID'.* not numbered alike.*to_wide"),

@@ -157,3 +157,12 @@ def test_a_wide_row_needs_no_column_for_visits_it_never_had(long, options):
         alone = wide(long[long["id"] == who])
         for method in (fitted.predict_proba, fitted.transform, fitted.score_samples, fitted.predict_trajectory):
             assert_allclose(method(alone), method(X.loc[[who]]))
+
+
+def test_lists_need_their_times():
+    X = pd.DataFrame({"lab": list(np.random.default_rng(0).normal(size=(50, 4))), "month": [[0, 3, 6, 12]] * 50})
+    with pytest.raises(ValueError, match="Pass time_columns="):
+        sg.GBTMRegressor(1, outcome="lab").fit(X)
+    shared = sg.GBTMRegressor(1, outcome="lab", times=[0, 3, 6, 12]).fit(X)
+    with pytest.raises(ValueError, match=r"lists 2 values, but the model has 4 waves.*NaN for a missed one"):
+        shared.predict_proba(pd.DataFrame({"lab": [[1.0, 2.0]]}))

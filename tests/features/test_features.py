@@ -217,3 +217,47 @@ def test_a_peak_is_not_carried_on_as_a_parabola():
 def test_a_marker_may_be_the_stem_of_other_columns():
     X = nested(long_table())
     assert features(at=2).fit_transform(X.assign(lab2=X["lab"], lab3=X["lab"])).equals(features(at=2).fit_transform(X))
+
+
+def by_month(columns):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.normal(size=(80, 1)) + rng.normal(size=(80, len(columns))), columns=columns)
+
+
+@pytest.mark.parametrize("marker", ["crp", "crp_12"])
+def test_a_lone_wave_after_the_landmark_is_not_read(marker):
+    X = by_month(["bdi_0", "bdi_3", "bdi_6", "crp_12"])
+    transformer = features(["bdi", marker], time=None, at=6)
+    assert_array_equal(transformer.fit_transform(X), transformer.fit_transform(X.assign(crp_12=0.0)))
+
+
+@pytest.mark.parametrize("wave", ["bdi_6", "bdi_12"])
+def test_a_new_subject_s_lone_wave_keeps_its_time(wave):
+    X = by_month(["bdi_0", "bdi_3", "bdi_6", "bdi_12"])
+    transformer = features("bdi", time=None, at=6).fit(X)
+    assert_allclose(transformer.transform(X[[wave]]), transformer.transform(X[[wave]].reindex(columns=X.columns)))
+
+
+def test_listed_times_stay_with_the_columns_of_the_fit():
+    X = by_month(["bdi_0", "bdi_3", "bdi_6", "bdi_12"])
+    transformer = features("bdi", time=[0, 3, 6, 12], at=6).fit(X)
+    assert_array_equal(transformer.transform(X.assign(bdi_1=5.0)), transformer.transform(X))
+    with pytest.raises(ValueError, match="'bdi_0', which is not a column"):
+        transformer.transform(X.set_axis(["bdi_3", "bdi_6", "bdi_12", "bdi_18"], axis="columns"))
+
+
+def test_a_stem_leaves_out_no_wave():
+    X = by_month(["bdi_pre", "bdi_1", "bdi_2", "bdi_sleep_1", "bdi_sleep_2"])
+    with pytest.raises(ValueError, match=r"would leave out 'bdi_pre'\."):
+        features(["bdi", "bdi_sleep"], time=None).fit(X)
+
+
+def test_times_in_another_unit_are_noticed(long, X):
+    transformer = features().fit(X)
+    with pytest.warns(DataWarning, match="same unit and origin"):
+        transformer.transform(nested(long.assign(year=long["year"] * 365)))
+
+
+def test_a_target_in_another_order_is_refused(X):
+    with pytest.raises(ValueError, match=r"y\.loc\[X\.index\]"):
+        features().fit_transform(X, X["level"][::-1])
