@@ -14,6 +14,8 @@ from setuptools.command.build_ext import build_ext
 KERNELS = "skgrowth/_kernels"
 PLATFORM = sysconfig.get_platform()
 FLAGS = ["-O3", "-g0", "-fno-math-errno", "-fno-wrapv", "-Wno-psabi"]
+# GCC would otherwise leave small matrices in memory, and copy a few vectors with its slow string instructions.
+GCC_FLAGS = ["--param=max-completely-peeled-insns=1500", "-fno-tree-loop-distribute-patterns"]
 WINDOWS_TARGETS = {"win-amd64": "x86_64-windows-gnu", "win-arm64": "aarch64-windows-gnu"}
 
 # One E-step source is compiled once for each instruction set, with these flags.
@@ -34,7 +36,15 @@ def extension(path: str, *flags: str) -> Extension:
 class BuildExtensions(build_ext):
     def build_extensions(self) -> None:
         self.parallel = os.cpu_count()
+        if PLATFORM not in WINDOWS_TARGETS and not self.compiles_with_clang():
+            for each in self.extensions:
+                each.extra_compile_args += GCC_FLAGS
         super().build_extensions()
+
+    def compiles_with_clang(self) -> bool:
+        """Its name does not tell: on a Mac, gcc is Clang."""
+        version = subprocess.run([*self.compiler.compiler, "--version"], capture_output=True, text=True, check=True)
+        return "clang" in version.stdout
 
     def build_extension(self, ext: Extension) -> None:
         """On Windows, Zig's copy of Clang compiles: the kernels need vector types, which MSVC lacks."""

@@ -12,12 +12,6 @@
 cdef enum:
     MAX_RANDOM = 12   # random effects; sizes the filter's state on the stack
     FEW = 4           # up to this many columns or rows, loops are unrolled and the state stays in registers
-    TOGETHER = 4      # blocks of one design that are filtered side by side
-
-cdef enum Task:
-    DENSITIES
-    SCORES
-    INFORMATION
 
 cdef struct Shape:
     # Passed as constants to inlined functions, which makes the compiler specialise them.
@@ -25,12 +19,6 @@ cdef struct Shape:
     Py_ssize_t random
     bint square       # one residual variance, and as many rows as columns in every block
     bint unrolled     # the sizes are constants
-
-cdef struct Request:
-    Task task
-    Py_ssize_t k, first, count
-    const vec* weights
-    vec* out
 
 cdef struct Batch:
     # Neighbouring blocks of one design, in one class.

@@ -39,9 +39,23 @@ lanes = LANES
 cdef enum:
     CHUNK = 16
     SIDE_BY_SIDE = 4               # blocks whose exponentials hide each other's latency
+    TOGETHER = 4                   # blocks of one design that share its loads
     WORK_BETWEEN_CHECKS = 2000000  # for an interrupt; some tens of milliseconds
 
 chunk = CHUNK
+
+
+cdef enum Task:
+    DENSITIES
+    SCORES
+    INFORMATION
+
+cdef struct Request:
+    # A call of a Term, as one argument for the function that picks a specialised version of it.
+    Task task
+    Py_ssize_t k, first, count
+    const vec* weights
+    vec* out
 
 
 cdef class Buffers:

@@ -6,6 +6,17 @@
 # and running the program backwards carries them to the parameters. The program has three stages, each run no more
 # often than its inputs change: once per pass, once per design (times, group and gaps), and once per block.
 
+cdef enum:
+    FEW_ROWS = 8
+    FEW_PAIRS = 36  # in their lower triangle
+
+
+cdef struct Size:
+    # Passed as constants to inlined functions, which makes the compiler specialise them.
+    Py_ssize_t rows
+    bint few  # at most FEW_ROWS, and no covariates
+
+
 cdef struct Rows:
     vec* y
     vec* mask
@@ -18,7 +29,7 @@ cdef struct Rows:
 cdef struct Inverse:
     Py_ssize_t size       # rows that some lane has observed
     Py_ssize_t* active    # which
-    vec* precision        # (size, size), zero in lanes that lack either row; then log|Sigma|
+    vec* precision        # a lower triangle, zero in lanes that lack either row; then log|Sigma|
 
 
 @final
@@ -37,8 +48,9 @@ cdef class Moments(Term):
     cdef Py_ssize_t* loaded    # the design that each class's values are at
     cdef Py_ssize_t* owner     # (classes, CHUNK): the class whose inverse serves that slot
     cdef Py_ssize_t* active    # (CHUNK + 1, 1 + rows); the last is for the information
-    cdef vec* inverses         # (classes, CHUNK, rows * rows + 1)
-    cdef vec* solved           # (classes, rows, CHUNK): u
+    cdef vec* inverses         # (classes, CHUNK, pairs of rows + 1)
+    cdef vec* held             # (classes, 1 + rows + pairs): a long design's weight, and its sums so far
+    cdef Py_ssize_t* holding   # whether a class is part of the way through one
     cdef vec* shares
     cdef vec* smallest
     cdef vec* work
@@ -63,10 +75,11 @@ cdef class Moments(Term):
         self.values, self.adjoints = self.scratch(K * self.n_nodes), self.scratch(K * self.n_nodes)
         self.loaded, self.owner = self.indices(np.empty(K, np.intp)), self.indices(np.empty(K * CHUNK, np.intp))
         self.active = self.indices(np.empty((CHUNK + 1) * (1 + D), np.intp))
-        self.inverses, self.solved = self.scratch(K * CHUNK * square), self.scratch(K * D * CHUNK)
+        self.inverses = self.scratch(K * CHUNK * (triangular(D) + 1))
+        self.held, self.holding = self.scratch(K * (1 + D + triangular(D))), self.indices(np.empty(K, np.intp))
         self.shares = self.scratch(K + 1)
         self.smallest = self.shares + K
-        self.work = self.scratch(3 * square + (2 + CHUNK) * D + self.n_nodes)
+        self.work = self.scratch(4 * square + TOGETHER * D + self.n_nodes)
         self.changes = self.scratch(self.n_parameters * (D + triangular(D)))
         self.changed = self.indices(np.empty(self.n_parameters * (1 + 2 * triangular(D)), np.intp))
 
@@ -94,7 +107,7 @@ cdef class Moments(Term):
             for j in range(self.n_parameters):
                 values[j] = splat(internal[k * stride + j])
             run_forward(self.nodes, self.constants, values, self.n_parameters, self.design_at)
-            self.loaded[k] = -1
+            self.loaded[k], self.holding[k] = -1, False
             self.shares[k] = splat(0.0)
 
     cdef double smallest_variance(self) noexcept nogil:
@@ -115,123 +128,35 @@ cdef class Moments(Term):
             self.loaded[k] = self.data.design_number[block]
             self.load_design(self.values + k * self.n_nodes, &self.data, block)
 
+    cdef inline Py_ssize_t* active_rows(self, Py_ssize_t block) noexcept nogil:
+        """How many rows some lane of the block has observed, and then which."""
+        return self.active + (self.data.design_number[block] & (CHUNK - 1)) * (1 + self.n_rows)
+
     cdef inline Inverse inverse(self, Py_ssize_t k, Py_ssize_t block) noexcept nogil:
         """Designs are numbered in order, so those of one chunk never meet in a ring of CHUNK inverses."""
         cdef Py_ssize_t D = self.n_rows, slot = self.data.design_number[block] & (CHUNK - 1)
-        cdef Py_ssize_t* active = self.active + slot * (1 + D)
-        cdef vec* precision = self.inverses + (self.owner[k * CHUNK + slot] * CHUNK + slot) * (D * D + 1)
+        cdef Py_ssize_t* active = self.active_rows(block)
+        cdef vec* precision = self.inverses + (self.owner[k * CHUNK + slot] * CHUNK + slot) * (triangular(D) + 1)
         return Inverse(active[0], active + 1, precision)
 
     cdef Py_ssize_t find_active(self, const vec* mask, Py_ssize_t* active) noexcept nogil:
         cdef Py_ssize_t t, size = 0
         for t in range(self.n_rows):
-            if sum_lanes(mask[t]) > 0:
+            if any_less(splat(0.0), mask[t]):
                 size += 1
                 active[size] = t
         active[0] = size
         return size
 
-    cdef void invert_design(self, Py_ssize_t block) noexcept nogil:
-        """Invert each class's covariance, unless it is that of the class before."""
-        cdef Py_ssize_t D = self.n_rows, slot = self.data.design_number[block] & (CHUNK - 1), k, j
-        cdef vec* values
-        self.find_active(self.data.mask + block * D, self.active + slot * (1 + D))
-        for k in range(self.n_classes):
-            self.move_to(k, block)
-            values, j = self.values + k * self.n_nodes, 0
-            while k and j < triangular(D) and not memcmp(
-                values + self.covariances[j], values - self.n_nodes + self.covariances[j], sizeof(vec)
-            ):
-                j += 1
-            if j == triangular(D):
-                self.owner[k * CHUNK + slot] = self.owner[(k - 1) * CHUNK + slot]
-            else:
-                self.owner[k * CHUNK + slot] = k
-                self.smallest[0] = smaller(
-                    self.smallest[0], self.invert(values, self.data.mask + block * D, self.inverse(k, block))
-                )
-
-    cdef vec invert(self, const vec* values, const vec* mask, Inverse out) noexcept nogil:
-        """By the sweep operator. Return the smallest variance of a row, given the earlier ones or all the others."""
-        cdef Py_ssize_t m = out.size, s, t, j
-        cdef vec* matrix = out.precision
-        cdef vec* column = self.work
-        cdef vec pivot, inverse, ratio, product = splat(1.0), log_determinant = splat(0.0), smallest = splat(1.0)
-        cdef vec tightest = smallest
-        for s in range(m):
-            for t in range(s + 1):
-                ratio = mask[out.active[s]] * mask[out.active[t]]
-                matrix[s * m + t] = ratio * values[self.covariances[triangular(out.active[s]) + out.active[t]]]
-            matrix[s * m + s] = matrix[s * m + s] + (splat(1.0) - mask[out.active[s]])
-        for j in range(m):
-            for s in range(m):
-                column[s] = matrix[s * m + j if s > j else j * m + s]
-            pivot = column[j]
-            inverse = splat(1.0) / pivot
-            smallest = smaller(smallest, pivot)
-            for s in range(m):
-                ratio = column[s] * inverse
-                for t in range(s + 1):
-                    matrix[s * m + t] = matrix[s * m + t] - ratio * column[t]
-            for s in range(m):
-                matrix[s * m + j if s > j else j * m + s] = column[s] * inverse
-            matrix[j * m + j] = -inverse
-            product = product * pivot
-            if j & 7 == 7:  # before the product can leave the range of a double
-                log_determinant = log_determinant + log_positive(product)
-                product = splat(1.0)
-        for s in range(m):
-            for t in range(s + 1):
-                matrix[s * m + t] = -matrix[s * m + t] * mask[out.active[s]]
-                matrix[t * m + s] = matrix[s * m + t]
-            tightest = larger(tightest, matrix[s * m + s])
-        matrix[m * m] = log_determinant + log_positive(product)
-        return smaller(smallest, splat(1.0) / tightest)
-
     cdef void log_densities(self, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
-        cdef Py_ssize_t start = 0, length, k
+        cdef Py_ssize_t start = 0, length, block
         while start < count:
-            length = min(self.data.alike[first + start], count - start)
-            if self.data.design_number[first + start] != self.last_inverted:
-                self.last_inverted = self.data.design_number[first + start]
-                self.invert_design(first + start)
-            for k in range(self.n_classes):
-                self.design_densities(k, first + start, length, out + k * CHUNK + start)
+            block = first + start
+            length = min(self.data.alike[block], count - start)
+            if self.data.design_number[block] != self.last_inverted:
+                self.find_active(self.data.mask + block * self.n_rows, self.active_rows(block))
+            self.dispatch(Request(DENSITIES, 0, block, length, NULL, out + start))
             start += length
-
-    cdef void design_densities(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
-        cdef Inverse inverse = self.inverse(k, first)
-        cdef Py_ssize_t D = self.n_rows, m = inverse.size, b, s
-        cdef vec* values = self.values + k * self.n_nodes
-        cdef vec* solved = self.solved + k * D * CHUNK + (first & (CHUNK - 1))
-        cdef vec* errors = self.work
-        cdef const vec* y
-        cdef vec mean
-        self.move_to(k, first)
-        for b in range(count if self.n_covariates else 0):
-            self.load_covariates(values, &self.data, first + b)
-            for s in range(m):
-                errors[s * CHUNK + b] = (
-                    self.data.y[(first + b) * D + inverse.active[s]] - values[self.means[inverse.active[s]]]
-                )
-        for s in range(0 if self.n_covariates else m):
-            mean, y = values[self.means[inverse.active[s]]], self.data.y + first * D + inverse.active[s]
-            for b in range(count):
-                errors[s * CHUNK + b] = y[b * D] - mean
-        b = 0
-        while b + 4 <= count:
-            solve(inverse.precision, m, errors + b, solved + b, out + b, 4)
-            b += 4
-        while b < count:
-            solve(inverse.precision, m, errors + b, solved + b, out + b, 1)
-            b += 1
-
-    cdef void log_determinants(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
-        cdef Inverse inverse
-        cdef Py_ssize_t b
-        for b in range(count):
-            inverse = self.inverse(k, first + b)
-            out[b] = inverse.precision[inverse.size * inverse.size]
 
     cdef void add_scores(
         self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights, vec* sums
@@ -239,56 +164,211 @@ cdef class Moments(Term):
         cdef Py_ssize_t start = 0, length
         while start < count:
             length = min(self.data.alike[first + start], count - start)
-            self.add_design_scores(k, first + start, length, weights + start)
+            self.dispatch(Request(SCORES, k, first + start, length, weights + start, NULL))
             start += length
 
-    cdef void add_design_scores(
-        self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, const vec* weights
-    ) noexcept nogil:
-        cdef Inverse inverse = self.inverse(k, first)
-        cdef Py_ssize_t m = inverse.size, b, s, t, at, width
-        cdef vec* values = self.values + k * self.n_nodes
-        cdef vec* adjoints = self.adjoints + k * self.n_nodes
-        cdef vec* solved = self.solved + k * self.n_rows * CHUNK + (first & (CHUNK - 1))
+    cdef void dispatch(self, Request request) noexcept nogil:
+        """Serve some blocks of one design. With few rows the loops are unrolled, and a matrix stays in registers."""
+        cdef Py_ssize_t m = self.active_rows(request.first)[0]
+        if self.n_covariates or not 0 < m <= FEW_ROWS:
+            self.serve(request, Size(m, False))
+        elif m == 1:
+            self.serve(request, Size(1, True))
+        elif m == 2:
+            self.serve(request, Size(2, True))
+        elif m == 3:
+            self.serve(request, Size(3, True))
+        elif m == 4:
+            self.serve(request, Size(4, True))
+        elif m == 5:
+            self.serve(request, Size(5, True))
+        elif m == 6:
+            self.serve(request, Size(6, True))
+        elif m == 7:
+            self.serve(request, Size(7, True))
+        else:
+            self.serve(request, Size(FEW_ROWS, True))
+
+    cdef inline void serve(self, Request request, Size size) noexcept nogil:
+        cdef Py_ssize_t k
+        if request.task == SCORES:
+            self.add_design_scores(request, size)
+            return
+        if self.data.design_number[request.first] != self.last_inverted:
+            self.last_inverted = self.data.design_number[request.first]
+            self.invert_design(request.first, size)
+        for k in range(self.n_classes):
+            self.design_densities(k, request, size)
+
+    cdef inline void invert_design(self, Py_ssize_t block, Size size) noexcept nogil:
+        """Invert each class's covariance, unless it is that of the class before."""
+        cdef Py_ssize_t slot = self.data.design_number[block] & (CHUNK - 1), k
+        cdef const vec* mask = self.data.mask + block * self.n_rows
+        cdef vec least
+        for k in range(self.n_classes):
+            self.move_to(k, block)
+            if k and self.has_covariance_before(k):
+                self.owner[k * CHUNK + slot] = self.owner[(k - 1) * CHUNK + slot]
+            else:
+                self.owner[k * CHUNK + slot] = k
+                least = self.invert(self.values + k * self.n_nodes, mask, self.inverse(k, block), size)
+                self.smallest[0] = smaller(self.smallest[0], least)
+
+    cdef inline bint has_covariance_before(self, Py_ssize_t k) noexcept nogil:
+        cdef const vec* values = self.values + k * self.n_nodes
+        cdef Py_ssize_t j
+        for j in range(triangular(self.n_rows)):
+            if memcmp(values + self.covariances[j], values - self.n_nodes + self.covariances[j], sizeof(vec)):
+                return False
+        return True
+
+    cdef inline vec invert(self, const vec* values, const vec* mask, Inverse out, Size size) noexcept nogil:
+        """By the sweep operator. Return the smallest variance of a row, given the earlier ones or all the others."""
+        cdef Py_ssize_t m = size.rows, s, t, j
+        cdef vec few_matrix[FEW_PAIRS]
+        cdef vec few_column[FEW_ROWS]
+        cdef vec* matrix = &few_matrix[0] if size.few else out.precision
+        cdef vec* column = &few_column[0] if size.few else self.work
         cdef const Py_ssize_t* covariances
-        cdef vec products[4]
-        cdef vec mean, total = splat(0.0)
-        self.move_to(k, first)
-        for b in range(count):
-            total = total + weights[self.split + b]
+        cdef vec entry, product = splat(1.0), log_determinant = splat(0.0), smallest = splat(1.0), tightest = smallest
         for s in range(m):
-            covariances, t = self.covariances + triangular(inverse.active[s]), 0
-            while t <= s:
-                width = min(4, s + 1 - t)
-                if width == 4:
-                    mean = weighted_products(weights, solved + s * CHUNK, solved + t * CHUNK, count, products, 4)
-                elif width == 3:
-                    mean = weighted_products(weights, solved + s * CHUNK, solved + t * CHUNK, count, products, 3)
-                elif width == 2:
-                    mean = weighted_products(weights, solved + s * CHUNK, solved + t * CHUNK, count, products, 2)
-                else:
-                    mean = weighted_products(weights, solved + s * CHUNK, solved + t * CHUNK, count, products, 1)
-                for b in range(width):
-                    at = covariances[inverse.active[t + b]]
-                    products[b] = products[b] - total * inverse.precision[s * m + t + b]
-                    adjoints[at] = adjoints[at] + products[b] * (0.5 if s == t + b else 1.0)
-                t += width
-            if not self.n_covariates:
-                at = self.means[inverse.active[s]]
-                adjoints[at] = adjoints[at] + mean
-        for b in range(count if self.n_covariates else 0):
-            self.load_covariates(values, &self.data, first + b)
-            for s in range(m):
-                at = self.means[inverse.active[s]]
-                adjoints[at] = adjoints[at] + weights[b] * solved[s * CHUNK + b]
-            run_backward(self.nodes, self.constants, values, adjoints, self.covariates_at, self.n_nodes)
-        run_backward(self.nodes, self.constants, values, adjoints, self.design_at, self.covariates_at)
+            covariances = self.covariances + triangular(out.active[s])
+            for t in range(s + 1):
+                entry = values[covariances[out.active[t]]] * (mask[out.active[s]] * mask[out.active[t]])
+                matrix[triangular(s) + t] = entry
+            matrix[triangular(s) + s] = entry + (splat(1.0) - mask[out.active[s]])
+        for j in range(m):
+            smallest, product = smaller(smallest, matrix[0]), product * matrix[0]
+            sweep_first_row(matrix, column, m)
+            if j & 7 == 7:  # before the product can leave the range of a double
+                log_determinant = log_determinant + log_positive(product)
+                product = splat(1.0)
+        for s in range(m):
+            for t in range(s + 1):
+                entry = -matrix[triangular(s) + t] * mask[out.active[s]]
+                out.precision[triangular(s) + t] = entry
+            tightest = larger(tightest, entry)
+        out.precision[triangular(m)] = log_determinant + log_positive(product)
+        return smaller(smallest, splat(1.0) / tightest)
+
+    cdef inline void find_errors(
+        self, Py_ssize_t k, Inverse inverse, Py_ssize_t block, vec* errors, Size size, Py_ssize_t width
+    ) noexcept nogil:
+        """(rows, width), for blocks that have one mean. With covariates, that is a single block."""
+        cdef vec* values = self.values + k * self.n_nodes
+        cdef const vec* y = self.data.y + block * self.n_rows
+        cdef Py_ssize_t s, t, b
+        cdef vec mean
+        if not size.few and self.n_covariates:
+            self.load_covariates(values, &self.data, block)
+        for s in range(size.rows):
+            t = inverse.active[s]
+            mean = values[self.means[t]]
+            for b in range(width):
+                errors[s * width + b] = y[b * self.n_rows + t] - mean
+
+    cdef inline void design_densities(self, Py_ssize_t k, Request request, Size size) noexcept nogil:
+        cdef Inverse inverse = self.inverse(k, request.first)
+        cdef Py_ssize_t m = size.rows, b = 0
+        cdef vec few_errors[FEW_ROWS]
+        cdef vec found[CHUNK]  # unlike a pointer's target it is known not to overlap P, which so stays in registers
+        cdef vec* errors = &few_errors[0] if size.few else self.work
+        self.move_to(k, request.first)
+        while not (size.few or self.n_covariates) and b + TOGETHER <= request.count:
+            self.find_errors(k, inverse, request.first + b, errors, size, TOGETHER)
+            normal_densities(inverse.precision, errors, found + b, m, TOGETHER)
+            b += TOGETHER
+        for b in range(b, request.count):
+            self.find_errors(k, inverse, request.first + b, errors, size, 1)
+            normal_densities(inverse.precision, errors, found + b, m, 1)
+        for b in range(request.count):
+            request.out[k * CHUNK + b] = found[b]
+
+    cdef void log_determinants(self, Py_ssize_t k, Py_ssize_t first, Py_ssize_t count, vec* out) noexcept nogil:
+        cdef Inverse inverse
+        cdef Py_ssize_t b
+        for b in range(count):
+            inverse = self.inverse(k, first + b)
+            out[b] = inverse.precision[triangular(inverse.size)]
+
+    cdef inline void add_design_scores(self, Request request, Size size) noexcept nogil:
+        """They need weighted sums of u and u u'. A long design sums r and r r', and multiplies by P at its end."""
+        cdef Py_ssize_t k = request.k, m = size.rows, left = self.data.alike[request.first], b
+        cdef Inverse inverse = self.inverse(k, request.first)
+        cdef vec few_sums[FEW_ROWS + FEW_PAIRS]
+        cdef vec* held = self.held + k * (1 + self.n_rows + triangular(self.n_rows))
+        cdef vec* sums = &few_sums[0] if size.few else held + 1
+        cdef vec total = held[0] if self.holding[k] else splat(0.0)
+        cdef bint is_long = left > 2 * m and request.count > 1 and not self.n_covariates
+        self.move_to(k, request.first)
+        copy_sums(sums, held + 1 if self.holding[k] else NULL, m)
+        for b in range(request.count):
+            total = total + request.weights[self.split + b]
+        if is_long or self.holding[k]:
+            self.sum_errors(request, inverse, sums, size)
+            copy_sums(held + 1, sums, m)
+            held[0], self.holding[k] = total, request.count < left
+            if not self.holding[k]:
+                pull_sums(inverse.precision, held + 1, self.work, m)
+                self.hand_on(k, inverse, total, held + 1, m)
+        else:
+            self.sum_solved(request, inverse, sums, size)
+            self.hand_on(k, inverse, total, sums, m)
+
+    cdef inline void sum_errors(self, Request request, Inverse inverse, vec* sums, Size size) noexcept nogil:
+        cdef Py_ssize_t m = size.rows, b = 0
+        cdef vec few_errors[FEW_ROWS]
+        cdef vec* errors = &few_errors[0] if size.few else self.work
+        while not size.few and b + TOGETHER <= request.count:
+            self.find_errors(request.k, inverse, request.first + b, errors, size, TOGETHER)
+            add_products(sums, errors, request.weights + b, m, TOGETHER)
+            b += TOGETHER
+        for b in range(b, request.count):
+            self.find_errors(request.k, inverse, request.first + b, errors, size, 1)
+            add_products(sums, errors, request.weights + b, m, 1)
+
+    cdef inline void sum_solved(self, Request request, Inverse inverse, vec* sums, Size size) noexcept nogil:
+        """A mean that depends on covariates takes its score block by block, and none from the sums."""
+        cdef Py_ssize_t k = request.k, m = size.rows, b, s, at
+        cdef vec few_rows[2 * FEW_ROWS]
+        cdef vec* errors = &few_rows[0] if size.few else self.work
+        cdef vec* solved = errors + m
+        cdef vec* adjoints = self.adjoints + k * self.n_nodes
+        for b in range(request.count):
+            self.find_errors(k, inverse, request.first + b, errors, size, 1)
+            multiply(inverse.precision, errors, solved, m)
+            add_products(sums, solved, request.weights + b, m, 1)
+            if not size.few and self.n_covariates:
+                for s in range(m):
+                    at = self.means[inverse.active[s]]
+                    adjoints[at], sums[s] = adjoints[at] + sums[s], splat(0.0)
+                self.run_back(k, self.covariates_at, self.n_nodes)
+
+    cdef inline void hand_on(
+        self, Py_ssize_t k, Inverse inverse, vec total, const vec* sums, Py_ssize_t m
+    ) noexcept nogil:
+        """Carry a design's scores for mu and Sigma back through its stage of the program."""
+        cdef vec* adjoints = self.adjoints + k * self.n_nodes
+        cdef const Py_ssize_t* covariances
+        cdef Py_ssize_t s, t, at
+        cdef vec score
+        for s in range(m):
+            at, covariances = self.means[inverse.active[s]], self.covariances + triangular(inverse.active[s])
+            adjoints[at] = adjoints[at] + sums[s]
+            for t in range(s + 1):
+                at = covariances[inverse.active[t]]
+                score = sums[m + triangular(s) + t] - total * inverse.precision[triangular(s) + t]
+                adjoints[at] = adjoints[at] + score * (0.5 if s == t else 1.0)
+        self.run_back(k, self.design_at, self.covariates_at)
+
+    cdef inline void run_back(self, Py_ssize_t k, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t at = k * self.n_nodes
+        run_backward(self.nodes, self.constants, self.values + at, self.adjoints + at, start, stop)
 
     cdef void finish_scores(self, Py_ssize_t k, vec* sums) noexcept nogil:
-        cdef vec* values = self.values + k * self.n_nodes
         cdef vec* adjoints = self.adjoints + k * self.n_nodes
         cdef Py_ssize_t j
-        run_backward(self.nodes, self.constants, values, adjoints, self.n_parameters, self.design_at)
+        self.run_back(k, self.n_parameters, self.design_at)
         for j in range(self.n_parameters):
             sums[j] = sums[j] + adjoints[j]
             adjoints[j] = splat(0.0)
@@ -311,7 +391,8 @@ cdef class Moments(Term):
         cdef vec* values = self.values + k * self.n_nodes
         cdef vec* pulled = self.work + D
         cdef vec* precision = pulled + D
-        cdef vec* half = precision + square
+        cdef vec* unfolded = precision + square
+        cdef vec* half = unfolded + square
         cdef vec* whole = half + square
         cdef vec* slopes = whole + square
         cdef vec* change
@@ -321,7 +402,8 @@ cdef class Moments(Term):
         self.load_covariates(values, &self.typical, block)
         m = self.find_active(self.typical.mask + block * D, active)
         active += 1
-        self.invert(values, self.typical.mask + block * D, Inverse(m, active, precision))
+        self.invert(values, self.typical.mask + block * D, Inverse(m, active, precision), Size(m, False))
+        unfold(precision, unfolded, m)
         memset(slopes, 0, self.n_nodes * sizeof(vec))
         for p in range(self.n_parameters):
             slopes[p] = splat(1.0)
@@ -337,12 +419,8 @@ cdef class Moments(Term):
                         changed[1 + 2 * changed[0]], changed[2 + 2 * changed[0]] = s, t
                         changed[0] += 1
             slopes[p] = splat(0.0)
-            for s in range(m):
-                total = splat(0.0)
-                for t in range(m):
-                    total = total + precision[s * m + t] * change[t]
-                pulled[s] = total
-            sandwich(precision, m, change + D, changed, half, whole)
+            multiply(precision, change, pulled, m)
+            sandwich(unfolded, m, change + D, changed, half, whole)
             for q in range(p + 1):
                 change, changed = self.changes + q * width, self.changed + q * (1 + 2 * triangular(D))
                 total = splat(0.0)
@@ -353,45 +431,109 @@ cdef class Moments(Term):
                 sums[triangular(p) + q] = sums[triangular(p) + q] + weight * total
 
 
-cdef inline void solve(
-    const vec* precision, Py_ssize_t m, const vec* errors, vec* solved, vec* out, Py_ssize_t width
+cdef inline void sweep_first_row(vec* matrix, vec* column, Py_ssize_t m) noexcept nogil:
+    """Sweep a lower triangle on its first row, which then goes last. After m such steps it holds minus the inverse."""
+    cdef Py_ssize_t s, t
+    cdef vec inverse = splat(1.0) / matrix[0], ratio
+    for s in range(1, m):
+        column[s] = matrix[triangular(s)]
+    for s in range(1, m):
+        ratio = column[s] * inverse
+        for t in range(1, s + 1):
+            matrix[triangular(s - 1) + t - 1] = matrix[triangular(s) + t] - ratio * column[t]
+    for s in range(1, m):
+        matrix[triangular(m - 1) + s - 1] = column[s] * inverse
+    matrix[triangular(m) - 1] = -inverse
+
+
+cdef inline void normal_densities(
+    const vec* precision, const vec* errors, vec* out, Py_ssize_t m, Py_ssize_t width
 ) noexcept nogil:
-    """u = P r and the log-density, for `width` blocks at once. It is a constant, so their sums stay in registers."""
+    """Of `width` blocks at once. That is a constant, so their sums stay in registers."""
     cdef Py_ssize_t s, t, b
-    cdef vec u[4]
-    cdef vec deviance[4]
+    cdef vec pulled[TOGETHER]
+    cdef vec densities[TOGETHER]
     for b in range(width):
-        deviance[b] = precision[m * m]
+        densities[b] = precision[triangular(m)] * -0.5
     for s in range(m):
         for b in range(width):
-            u[b] = precision[s * m] * errors[b]
-        for t in range(1, m):
+            pulled[b] = precision[triangular(s) + s] * 0.5 * errors[s * width + b]
+        for t in range(s):
             for b in range(width):
-                u[b] = u[b] + precision[s * m + t] * errors[t * CHUNK + b]
+                pulled[b] = pulled[b] + precision[triangular(s) + t] * errors[t * width + b]
         for b in range(width):
-            deviance[b] = deviance[b] + u[b] * errors[s * CHUNK + b]
-            solved[s * CHUNK + b] = u[b]
+            densities[b] = densities[b] - pulled[b] * errors[s * width + b]
     for b in range(width):
-        out[b] = deviance[b] * -0.5
+        out[b] = densities[b]
 
 
-cdef inline vec weighted_products(
-    const vec* weights, const vec* row, const vec* others, Py_ssize_t count, vec* products, Py_ssize_t width
+cdef inline void multiply(const vec* matrix, const vec* vector, vec* out, Py_ssize_t m) noexcept nogil:
+    """By a symmetric matrix, given its lower triangle."""
+    cdef Py_ssize_t s, t
+    cdef vec total
+    for s in range(m):
+        total = matrix[triangular(s) + s] * vector[s]
+        for t in range(s):
+            total = total + matrix[triangular(s) + t] * vector[t]
+            out[t] = out[t] + matrix[triangular(s) + t] * vector[s]
+        out[s] = total
+
+
+cdef inline void unfold(const vec* triangle, vec* square, Py_ssize_t m) noexcept nogil:
+    cdef Py_ssize_t s, t
+    for s in range(m):
+        for t in range(s + 1):
+            square[s * m + t] = triangle[triangular(s) + t]
+            square[t * m + s] = triangle[triangular(s) + t]
+
+
+# "Sums" below are those of a vector, and then the lower triangle of those of its products.
+
+cdef inline void copy_sums(vec* out, const vec* sums, Py_ssize_t m) noexcept nogil:
+    """Zeros, if there are none. The compiler unrolls two short loops where it would not unroll one long one."""
+    cdef Py_ssize_t s, t
+    for s in range(m):
+        out[s] = sums[s] if sums else splat(0.0)
+        for t in range(s + 1):
+            out[m + triangular(s) + t] = sums[m + triangular(s) + t] if sums else splat(0.0)
+
+
+cdef inline void add_products(
+    vec* sums, const vec* rows, const vec* weights, Py_ssize_t m, Py_ssize_t width
 ) noexcept nogil:
-    """Over some blocks, the weighted sums of a row's products with `width` others. Return that of the row itself."""
-    cdef Py_ssize_t b, j
-    cdef vec sums[4]
-    cdef vec weighted, total = splat(0.0)
-    for j in range(width):
-        sums[j] = splat(0.0)
-    for b in range(count):
-        weighted = weights[b] * row[b]
-        total = total + weighted
-        for j in range(width):
-            sums[j] = sums[j] + weighted * others[j * CHUNK + b]
-    for j in range(width):
-        products[j] = sums[j]
-    return total
+    """Add `width` blocks' weighted vectors, (m, width), to the sums."""
+    cdef Py_ssize_t s, t, b
+    cdef vec weighted[TOGETHER]
+    cdef vec total
+    for s in range(m):
+        for b in range(width):
+            weighted[b] = weights[b] * rows[s * width + b]
+            sums[s] = sums[s] + weighted[b]
+        for t in range(s + 1):
+            total = sums[m + triangular(s) + t]
+            for b in range(width):
+                total = total + weighted[b] * rows[t * width + b]
+            sums[m + triangular(s) + t] = total
+
+
+cdef inline void pull_sums(const vec* precision, vec* sums, vec* work, Py_ssize_t m) noexcept nogil:
+    """Turn the sums of r into those of P r."""
+    cdef Py_ssize_t s, t, j
+    cdef vec* products = sums + m
+    cdef vec* square = work + m * m
+    cdef vec total
+    multiply(precision, sums, work, m)
+    for s in range(m):
+        sums[s] = work[s]
+    unfold(precision, square, m)
+    for s in range(m):
+        multiply(products, square + s * m, work + s * m, m)
+    for s in range(m):
+        for t in range(s + 1):
+            total = splat(0.0)
+            for j in range(m):
+                total = total + work[s * m + j] * square[t * m + j]
+            products[triangular(s) + t] = total
 
 
 cdef void sandwich(

@@ -147,3 +147,23 @@ def test_an_indefinite_covariance_gives_minus_infinity(instruction_set):
     mixture, panel = setting(MODELS[0], 21)
     mixture.internal[1, mixture.model.layout.psi.start + 1] = 50
     assert PackedPanel(mixture.model, panel, instruction_set).likelihood(2).evaluate(mixture.internal)[0] == -np.inf
+
+
+@pytest.mark.parametrize("n_waves", [3, 8, 11])
+@pytest.mark.parametrize("family", ["gaussian", "student_t"])
+def test_long_runs_of_one_design(n_waves, family):
+    """Each number of rows up to eight has its own compiled version, and a long run is summed before it is solved."""
+    rng = np.random.default_rng(0)
+    n_visits = np.repeat(np.arange(1, n_waves + 1), rng.integers(200, 400, n_waves))
+    Y = np.where(np.arange(n_waves) < n_visits[:, None], rng.normal(size=(len(n_visits), n_waves)), np.nan)
+    settings = model_settings(sg.UnstructuredMixture(2, class_specific=["covariances"], family=family))
+    training = Training.read(settings, Y, None, None)
+    model = Parameterization(training.model, training.specification)
+    internal = model.internal(rng.uniform(0.3, 0.7, model.tape.n_inputs))
+    for instruction_set in instruction_sets():
+        likelihood = PackedPanel(training.model, training.merged, instruction_set).likelihood(2)
+        expected = differences(lambda point, each=likelihood: each.evaluate(point)[0], internal)
+        assert_allclose(likelihood.evaluate(internal)[1].ravel(), expected, rtol=1e-5, atol=1e-6)
+        if family == "gaussian":
+            joint = log_joint(FittedMixture(model, internal), training.merged.take(np.arange(0, len(Y), 50)))
+            assert_allclose(likelihood.by_subject(internal)[0][::50], logsumexp(joint, axis=1), rtol=1e-9)
