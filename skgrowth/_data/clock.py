@@ -1,7 +1,7 @@
 """Time is never guessed: when each wave took place, from what the user gave and what the waves' names allow."""
 
 from collections.abc import Mapping, Sequence
-from itertools import permutations
+from itertools import pairwise, permutations
 from typing import Any
 
 import numpy as np
@@ -99,6 +99,17 @@ def refuse_disorder(outcomes: Waves, times: Mapping[str, list[float]]) -> None:
             raise ValueError(
                 f"The order of the waves {quoted(labels)} and of their times contradicts their numbers. {remedy} If "
                 "the numbers count down to something, give their negatives as the times."
+            )
+
+
+def refuse_shifted_numbers(outcomes: Waves) -> None:
+    """For outcomes that share one list of times. Are 'y_1' and 'z_1' one visit, if only y has a wave 0?"""
+    numbered = [(waves, numbers) for waves in outcomes.values() if (numbers := wave_numbers(waves))]
+    for (waves, own), (others, theirs) in pairwise(numbered):
+        if any(number in theirs and theirs.index(number) != at for at, number in enumerate(own)):
+            raise ValueError(
+                f"One list of times would pair {quoted(waves, 4)} with {quoted(others, 4)}, which are numbered "
+                "otherwise. Pass times= as a dict, with a list for each outcome."
             )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skgrowth._data.clusters import read_clusters
 from skgrowth._data.far_values import ABSURD, Role, find_far_from, find_far_values
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of, terms_of
@@ -109,6 +110,22 @@ def refuse_codes_in(frame: pd.DataFrame, declared: Codes, role: Role = "covariat
     """For numeric columns that are no outcome of a model."""
     labels = [label for label, dtype in frame.dtypes.items() if dtype.kind in "iuf"]
     refuse_codes([_single(frame, label, role) for label in labels], frame.index, declared)
+
+
+def refuse_coded_cluster(column: pd.Series, declared: Codes) -> None:
+    """Numbers that name clusters can lie far apart, so only the customary codes and words count."""
+    names = read_clusters(column)[1]
+    numbers = sorted(int(name) for name in names if re.fullmatch(r"-?\d+", name))
+    suspects: list[Any] = [name for name in names if _NO_ANSWER.fullmatch(spelling(name))]
+    if len(numbers) > 2 and numbers[0] < 0 <= numbers[1]:
+        suspects.append(numbers[0])
+    if len(numbers) > 2 and re.fullmatch("9{2,}", str(numbers[-1])) and numbers[-1] > 2 * numbers[-2]:
+        suspects.append(numbers[-1])
+    if suspects and declared.get(str(column.name)) != []:
+        raise ValueError(
+            f"Column '{column.name}' holds {suspects[0]!r}, which seems to stand for an unknown cluster. Give each "
+            f"such subject a label of their own. If it is a real cluster, pass missing_values={{'{column.name}': []}}."
+        )
 
 
 def refuse_new_codes(

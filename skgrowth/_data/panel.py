@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._data.roles import Roles
+from skgrowth._data.roles import Roles, terms_of
 from skgrowth._data.values import Covariate
 from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -134,6 +134,20 @@ class Panel:
         membership = np.hstack([membership, self.membership[:, membership.shape[1] :]])
         changed = replace(self, growth=growth, membership=membership, endpoints=endpoints, covariates=singles)
         return changed.with_varying(self._varying_from(roles, coded)) if roles.varying else changed
+
+    def recoded(self, own: Roles, other: Roles) -> "Panel":
+        """For roles that differ in which of the membership covariates are growth covariates too."""
+        if own.growth == other.growth:
+            return self
+
+        def terms(values: Floats, held: Sequence[Covariate], wanted: Sequence[Covariate]) -> Floats:
+            return values[:, [terms_of(held).index(term) for term in terms_of(wanted)]]
+
+        growth = terms(np.hstack([self.growth, self.membership]), own.growth + own.membership, other.growth)
+        if self.covariates is None:
+            return replace(self, growth=growth)
+        singles = terms(self.covariates, own.single_covariates, other.single_covariates)
+        return replace(self, growth=growth, covariates=singles)
 
     def _varying_from(self, roles: Roles, coded: Mapping[str, Floats]) -> Floats:
         varying, subject, first = self.visits.cells.varying.copy(), self.visits.subject, 0

@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from skgrowth._data.cells import Flat, holds_lists
-from skgrowth._data.clock import given_times, refuse_disorder, refuse_mispairing, refuse_unclear_order, require_times
+from skgrowth._data.clock import (
+    given_times,
+    refuse_disorder,
+    refuse_mispairing,
+    refuse_shifted_numbers,
+    refuse_unclear_order,
+    require_times,
+)
 from skgrowth._data.columns import by_visit, per_outcome, refuse_overlooked_waves, refuse_strays, select
 from skgrowth._data.far_values import Role
 from skgrowth._data.frames import CLOCK
@@ -197,6 +204,8 @@ def _check_names(roles: Roles, outcomes: dict[str, list[str]], settings: Mapping
         if isinstance(stem, str) and name in times:
             refuse_unclear_order(waves, times[name], roles.labels)
     refuse_disorder(outcomes, times)
+    if len(times) > 1 and not isinstance(settings["times"], Mapping):
+        refuse_shifted_numbers(outcomes)
     without = {name: waves for name, waves in outcomes.items() if untimed(settings, name) and len(waves) > 1}
     others = [f"the {name}" for name, endpoint in roles.endpoints.items() if "time" in endpoint.screened_as]
     others += [f"'{name}'" for name in outcomes if not untimed(settings, name)]

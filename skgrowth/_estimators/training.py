@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._data.codes import model_variables, refuse_codes, rounded_range
+from skgrowth._data.codes import model_variables, refuse_coded_cluster, refuse_codes, rounded_range
 from skgrowth._data.convert import refuse_gaps
 from skgrowth._data.frames import read_table
 from skgrowth._data.panel import Panel
@@ -32,6 +32,7 @@ from skgrowth._results.criteria import relative_entropy
 from skgrowth._results.results import FitResults
 from skgrowth._results.training_data import TrainingData, count_subjects, digest, fingerprint, subject_weight, weighted
 from skgrowth._utils.deferred import Deferred
+from skgrowth._utils.options import is_list
 from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.workers import n_threads
 from skgrowth.exceptions import DataWarning
@@ -84,17 +85,14 @@ class Training:
         )
 
     def respecified(self, parameters: Mapping[str, Any]) -> "Training":
-        """The same columns under another shape, family or covariance."""
-        roles = self.model.roles
-        if not isinstance(parameters["growth_covariates"], Mapping):  # though it may have been
-            names = dict.fromkeys(name for each in roles.growth_factors.values() for name in each)
-            roles = replace(roles, growth_factors={None: tuple(names)})
+        """The same columns under another shape, family or covariance, or with more of them acting on the curves."""
+        roles = _with_growth_covariates(self.model.roles, parameters["growth_covariates"])
         specification = specify(roles, parameters)
         _refuse_outcomes(self.rows, roles, specification)
-        model = new_model(roles, specification, self.merged)
-        return replace(
-            self, model=model, specification=specification, warnings=_warnings(model, self.rows, self.merged)
-        )
+        rows, merged = (panel.recoded(self.model.roles, roles) for panel in (self.rows, self.merged))
+        model = new_model(roles, specification, merged)
+        warnings = _warnings(model, rows, merged)
+        return replace(self, rows=rows, merged=merged, model=model, specification=specification, warnings=warnings)
 
     @cached_property
     def gram(self) -> Floats | None:
@@ -158,6 +156,16 @@ class Training:
         return FitResults(solution, errors, self.summary, self.settings, entropy, doubts, warnings, {})
 
 
+def _with_growth_covariates(roles: Roles, wanted: Any) -> Roles:
+    """`wanted` is the stated option, or a list of all its covariates and perhaps some of those of membership."""
+    if not is_list(wanted):
+        return roles
+    added = [each for each in roles.membership if each.name in wanted]
+    names = [name for each in roles.growth_factors.values() for name in each] + [each.name for each in added]
+    growth = tuple(dict.fromkeys([*roles.growth, *added]))
+    return replace(roles, growth=growth, growth_factors={None: tuple(dict.fromkeys(names))})
+
+
 def _warnings(model: Model, rows: Panel, merged: Panel) -> tuple[DataWarning, ...]:
     """A component may also refuse the data."""
     continuous = [each.distribution.has_residual for each in model.processes]
@@ -185,6 +193,8 @@ def _screened(
     if heavy_tails:
         variables = [each._replace(heavy_tails=each.role == "outcome") for each in variables]
     refuse_codes(variables, frame.index, codes)
+    if roles.cluster:
+        refuse_coded_cluster(frame[roles.cluster], codes)
     _refuse_outcomes(rows, roles, specification)
     return replace(roles, ranges={each.labels[0]: rounded_range(each) for each in variables})
 

@@ -152,7 +152,7 @@ class Draw:
     ) -> None:
         """The panel has a row for each subject."""
         rng = np.random.default_rng([*seed, alternative.n_classes])
-        simulated = rival.simulate(panel, rng) if rival else null.simulate(panel, rng)[0]
+        simulated = rival.simulate(panel, null.model.roles, rng) if rival else null.simulate(panel, rng)[0]
         simulated = simulated if null.model.gaussian.all() else simulated.merged()
         self.settings = settings
         rough = replace(settings, tol=max(settings.tol, ROUGHEST_GAIN / simulated.weights.sum()))

@@ -55,7 +55,7 @@ class Automatic:
 
     @property
     def identity(self) -> object:
-        return repr(self.space.first)
+        return repr((self.space.first, self.space.extensions))
 
     def params(self, key: Point) -> dict[str, Any]:
         return self.given | self.space.settings(key)

@@ -3,19 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import block_diag, eigh, orth
 
 from skgrowth._model import outcomes
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_waves
 from skgrowth._optimize.search import Search
 from skgrowth._optimize.spikes import MOST_WAVES
-from skgrowth._utils.typing import Booleans, Floats
+from skgrowth._utils.typing import Booleans, Floats, Integers
+from skgrowth.basis import Polynomial
 
 NO_PEAK, ONE_WAVE = "a class has no peak of its own", "a small class differs at one wave only"
+ZIGZAG = "two classes differ only by a zigzag from wave to wave"
 LEAST_WITHOUT_A_WAVE = 1.5  # in SDs
 OUTLYING = 0.15  # a larger share of the subjects are no outliers
 FEWEST_WAVES = 4  # with fewer, one wave may well carry a change
+SMOOTH_DEGREE = 3  # a curve of this degree is no zigzag, however few the waves
 STEP = 1e-4  # in a linear predictor, for the slope of a mean
 
 
@@ -25,13 +28,15 @@ class Geometry(NamedTuple):
     shares: Floats
     means: Floats  # (classes, groups, waves)
     covariances: Floats
+    smooth: Floats  # (waves, columns) that span the curves which do not zigzag
 
     @classmethod
     def of(cls, model: Model, internal: Floats, shares: Floats) -> "Geometry":
         cells = model.layout.by_group(internal)
         cells = model.scale.core(cells) if model.scale else cells
         parts = at_waves(model, cells, Inputs.at(model, model.typical))
-        waves = np.arange(model.n_waves)[:: -(-model.n_waves // MOST_WAVES)]
+        n_waves = model.repeated[-1].waves.stop  # classes of mediators or distal outcomes are none of trajectories
+        waves = np.arange(n_waves)[:: -(-n_waves // MOST_WAVES)]
         means, covariances = parts.mean()[..., waves], parts.covariance(waves)
         discrete = np.array([not each.distribution.has_residual for each in model.processes])[model.owners[waves]]
         if discrete.any():  # on the outcome's own scale, with the random effects taken as linear
@@ -46,18 +51,29 @@ class Geometry(NamedTuple):
             )
             own = np.flatnonzero(discrete)
             covariances[..., own, own] = np.maximum(at[1][..., own], covariances[..., own, own])
-        return cls(shares, means, covariances + 1e-10 * np.eye(len(waves)))
+        return cls(shares, means, covariances + 1e-10 * np.eye(len(waves)), _smooth_curves(model, waves))
 
     def squared_distances(self) -> tuple[Floats, Floats]:
         """Mahalanobis's, for (classes, classes): at all waves, and without the pair's most telling one.
 
         The group counts that parts the pair best.
         """
-        gaps = self.means[:, None] - self.means
-        precisions = np.linalg.inv((self.covariances[:, None] + self.covariances) / 2)
-        pulls = (precisions @ gaps[..., None])[..., 0]
+        gaps, precisions, pulls = self._pairs()
         squares, by_wave = (gaps * pulls).sum(axis=-1), pulls**2 / np.diagonal(precisions, axis1=-2, axis2=-1)
         return squares.max(axis=-1), (squares - by_wave.max(axis=-1)).max(axis=-1)
+
+    def squared_smooth_distances(self) -> Floats:
+        """Those between the smooth curves that come nearest to the classes' own."""
+        _, precisions, pulls = self._pairs()
+        along = pulls @ self.smooth
+        coefficients = np.linalg.solve(self.smooth.T @ precisions @ self.smooth, along[..., None])[..., 0]
+        return (along * coefficients).sum(axis=-1).max(axis=-1)
+
+    def _pairs(self) -> tuple[Floats, Floats, Floats]:
+        """The gaps between means, the inverses of the mean covariances, and their products."""
+        gaps = self.means[:, None] - self.means
+        precisions = np.linalg.inv((self.covariances[:, None] + self.covariances) / 2).astype(float)
+        return gaps, precisions, (precisions @ gaps[..., None])[..., 0]
 
     def has_two_peaks(self, squared_distances: Floats) -> Booleans:
         """For each pair, as normal classes with one covariance (Robertson and Fryer 1969). It takes at least 2 SDs."""
@@ -72,7 +88,9 @@ class Geometry(NamedTuple):
         by_one_wave = (without_a_wave < LEAST_WITHOUT_A_WAVE**2) & (
             np.minimum.outer(self.shares, self.shares) < OUTLYING
         )
-        return ONE_WAVE if self.means.shape[-1] >= FEWEST_WAVES and by_one_wave[pairs].any() else ""
+        if self.means.shape[-1] >= FEWEST_WAVES and by_one_wave[pairs].any():
+            return ONE_WAVE
+        return "" if self.has_two_peaks(self.squared_smooth_distances())[pairs].all() else ZIGZAG
 
     def line(self) -> tuple[float, bool]:
         """The share of the classes' differences along Fisher's first discriminant, and whether there is a gap on it."""
@@ -84,10 +102,24 @@ class Geometry(NamedTuple):
         return float(spectrum[-1] / max(spectrum.sum(), 1e-300)), bool(has_gap)
 
 
+def _smooth_curves(model: Model, waves: Integers) -> Floats:
+    """A polynomial with a coefficient for over half of the waves can follow their noise. No other basis is limited."""
+    blocks = []
+    for process in model.repeated:
+        times = model.scaling.wave_times[waves[model.owners[waves] == process.number]]
+        degree = max(SMOOTH_DEGREE, (len(times) - 1) // 2)
+        bases = model.specification.bases[process.name]
+        if any(isinstance(basis, Polynomial) and basis.power > degree for basis in bases):
+            blocks.append(orth(np.vander((times - times.mean()) / np.ptp(times), degree + 1)))
+        else:
+            blocks.append(np.eye(len(times)))
+    return block_diag(*blocks)
+
+
 def pass_over_artefacts(search: Search) -> None:
     """Leave as the best maximum one whose classes are all distinct. The others get the reason as their status."""
     model = search.parameterization.model
-    if model.other_outcomes or not all(process.distribution.has_residual for process in model.repeated):
+    if not all(process.distribution.has_residual for process in model.repeated):
         return  # more than the means and covariances of the waves tells these classes apart
     while search.parameterization.n_classes > 1 and len(search.maxima()):
         row = search.maxima()[0]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skgrowth._data.panel import Panel
+from skgrowth._data.roles import Roles
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth._results.results import FitResults
@@ -26,6 +27,7 @@ from skgrowth.families import (
 from skgrowth.families._base import bounds_in_words
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
+from skgrowth.model_selection._extensions import extensions, most_classes
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._space import MOST_VARIANCES, censored_families, common_factors, covariates_at_waves
@@ -50,10 +52,11 @@ class Rival(NamedTuple):
         count = self.trial.n_classes
         return f"{'one population' if count == 1 else counted(count, 'class')} with {self.feature}"
 
-    def simulate(self, panel: Panel, rng: np.random.Generator) -> Panel:
-        """As the data were recorded."""
-        mixture = self.trial.mixture
-        return self.recording.rounded(mixture.model, mixture.simulate(panel, rng)[0])
+    def simulate(self, panel: Panel, roles: Roles, rng: np.random.Generator) -> Panel:
+        """As the data were recorded, for a model with these roles."""
+        mixture, model = self.trial.mixture, self.trial.mixture.model
+        simulated = mixture.simulate(panel.recoded(roles, model.roles), rng)[0]
+        return self.recording.rounded(model, simulated.recoded(model.roles, roles))
 
 
 class Contest(NamedTuple):
@@ -73,6 +76,9 @@ class _Model(NamedTuple):
     params: dict[str, Any]
     trials: Trials
 
+    def at_most(self, n_classes: int) -> int:
+        return min(n_classes, most_classes(self.params) or n_classes)
+
 
 class Rivals:
     """Each is fitted when it is first asked for."""
@@ -88,12 +94,13 @@ class Rivals:
         if n_classes == 1 or not self._models:
             return Contest(np.nan, [])
         bic = self._bic(n_classes)
-        best = min(self._models, key=lambda each: each.trials.found[1].rank).trials
-        if best.found[1].bic > bic:
-            best = self._best_with(n_classes - 1)
+        leader = min(self._models, key=lambda each: each.trials.found[1].rank)
+        if leader.trials.found[1].bic > bic:
+            leader = self._best_with(n_classes - 1)
+        best = leader.trials
         start = min(best.found.values(), key=lambda trial: trial.rank)
         reprieved = False
-        for k in range(start.n_classes + 1, n_classes + 1) if start.bic <= bic else ():
+        for k in range(start.n_classes + 1, leader.at_most(n_classes) + 1) if start.bic <= bic else ():
             trial = self._trial(best, k)
             if trial.rank > (False, best.found[k - 1].bic - WEAK_BIC_GAIN):
                 break
@@ -119,10 +126,11 @@ class Rivals:
         reason = "" if solution.proper else "degenerate"
         return scored(solution.mixture, self.training, self.recording, solution.n_parameters, reason).bic
 
-    def _best_with(self, n_classes: int) -> Trials:
+    def _best_with(self, n_classes: int) -> _Model:
         """A short enumeration has time only for those that do best with one class."""
-        ranked = sorted((each.trials for each in self._models), key=lambda trials: trials.found[1].rank)
-        return min(ranked[: max(2, 2 * max(self.fits) - 4)], key=lambda trials: self._trial(trials, n_classes).rank)
+        ranked = sorted(self._models, key=lambda each: each.trials.found[1].rank)
+        leaders = ranked[: max(2, 2 * max(self.fits) - 4)]
+        return min(leaders, key=lambda each: self._trial(each.trials, each.at_most(n_classes)).rank)
 
     def _fewer_than(self, n_classes: int) -> list[Rival]:
         """Of those fitted so far, best first."""
@@ -194,6 +202,8 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
 
     if varying:
         yield "subjects who vary by degrees", varying
+    for extension in extensions(settings, model, common_factors(training)):
+        yield extension.feature, varying | extension.params
     if model.specification.correlated and not exact and n_waves > 2 and len(random) < 2:  # its families are settled
         yield "subjects whose slopes vary", {"random_effects": [*common_factors(training)[:2], *further]}
     if len(families) == 1 and isinstance(families[0], Poisson):

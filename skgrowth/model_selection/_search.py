@@ -56,14 +56,14 @@ class SpecificationSearch(Selector):
     candidates : "auto", list or dict, default="auto"
         "auto" varies those of ``degree``, ``random_effects``, ``wave_specific``, ``residual_correlation``, ``family``
         and ``class_specific`` that are at their defaults, one change at a time, while the BIC improves. It then tries
-        curves whose timing varies between subjects, and a free covariance. A list holds dicts of parameters to set on
-        the estimator, or whole estimators that name their own columns. A dict is a grid, from each parameter to a list
-        of its values. All of a list or a grid are fitted, with every number of classes, except a grid's impossible
-        combinations.
+        freer covariates, groups, clusters and hazards, curves whose timing varies between subjects, and
+        a free covariance. A list holds dicts of parameters to set on the estimator, or whole estimators that name
+        their own columns. A dict is a grid, from each parameter to a list of its values. All of a list or a grid are
+        fitted, with every number of classes, except a grid's impossible combinations.
     distinct : bool, default=True
-        Pass over a fit in which two classes make one peak together, or a small one differs at one wave only. No data
-        can tell such classes from one population that is not normal. This applies to continuous families, unless an
-        event or dropout is modelled.
+        Pass over a fit in which two classes make one peak together or differ only by a zigzag, or a small one differs
+        at one wave only. No data can tell such classes from one population that is not normal. This applies to
+        continuous families.
     min_class_share : "auto" or float, default="auto"
         No class may be smaller. "auto" is 2.5% and at least five subjects.
     random_state : int, RandomState or Generator, optional
@@ -224,8 +224,9 @@ class SpecificationSearch(Selector):
             f"Specification search of {type(self.best_estimator_).__name__}: "
             f"{counted(fit.training.n_subjects, 'subject')}, {_search_table.extent(self.results_)}",
             "",
-            "The best fit with each number of classes",
+            "The best eligible fit with each number of classes",
             _search_table.formatted(self.results_).to_string(index=False),
+            *tables.bullets("Passed over", _search_table.better_but_passed_over(self.results_)),
             *tables.bullets("Chosen model", list(tables.constraints(fit.parameterization))),
             *tables.bullets("Stability", _search_table.stability_sentences(self.stability_)),
             *tables.bullets("Cautions", self.cautions_),

@@ -17,7 +17,8 @@ from skgrowth.families import CensoredNormal, Family, Gaussian, LatentProcess, S
 from skgrowth.families._base import bounds_in_words
 from skgrowth.families._names import NAMED
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
-from skgrowth.model_selection._geometry import NO_PEAK, ONE_WAVE
+from skgrowth.model_selection._extensions import extended_features
+from skgrowth.model_selection._geometry import NO_PEAK, ONE_WAVE, ZIGZAG
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._trials import TOO_SMALL, Trial
 from skgrowth.model_selection._walk import NEARLY_AS_GOOD, Entry
@@ -25,7 +26,14 @@ from skgrowth.model_selection._walk import NEARLY_AS_GOOD, Entry
 ASPECTS = ["shape", "random_effects", "variances", "serial", "family"]
 _FIGURES = ["log_likelihood", "n_parameters", "bic", "entropy", "smallest_class", "passed_over"]
 _BY_CLASS = {"residual_variances": "residuals", "factor_scale": "factors"}
-_REMEDIES = {NO_PEAK: "distinct=False", ONE_WAVE: "distinct=False", TOO_SMALL: "min_class_share=0"}
+_ADDED = {
+    "growth_covariates": "growth covariates",
+    "group_specific": "variances by group",
+    "nested": "clusters' effects",
+    "baseline_hazard": "baseline hazard",
+    "event_association": "association",
+}
+_REMEDIES = dict.fromkeys([NO_PEAK, ONE_WAVE, ZIGZAG], "distinct=False") | {TOO_SMALL: "min_class_share=0"}
 _FEATURES: dict[type, str] = {
     StudentT: "heavy tails",
     SkewT: "skewed subjects",
@@ -82,6 +90,7 @@ def feature(trial: Trial) -> str:
     phrases += ["timing that varies" for each in model.repeated if each.shapes.keys() & each.extras]
     phrases += ["serial correlation"] * bool(model.serial)
     phrases += ["unequal variances"] * bool(model.layout.variances_by_wave or _by_class(trial))
+    phrases += extended_features(model)
     phrases += ["subjects who vary by degrees"] * bool(model.factors.random and not phrases)
     return listed(dict.fromkeys(phrases)) or "independent residuals"
 
@@ -99,16 +108,33 @@ def extent(results: pd.DataFrame) -> str:
 
 
 def formatted(results: pd.DataFrame) -> pd.DataFrame:
-    """The best fit with each number of classes, as text, with a star at the chosen one."""
-    best = results[(results["passed_over"] == "") | (results.index == 0)].drop_duplicates("n_components")
-    best = best.sort_values("n_components")
+    """The best eligible fit with each number of classes, as text, with a star at the chosen one."""
+    best = _best_eligible(results)
     columns = {
         "K": [f"{k} *" if not row else f"{k}  " for row, k in best["n_components"].items()],
         "BIC": best["bic"].map("{:.1f}".format),
         "ΔBIC": best["delta_bic"].map("{:z.1f}".format),
         "entropy": ["" if np.isnan(each) else f"{each:.2f}" for each in best["entropy"]],
     }
-    return pd.DataFrame(columns | {name.replace("_", " "): best[name] for name in ASPECTS})
+    columns |= {name.replace("_", " "): best[name] for name in ASPECTS}
+    added = [", ".join(word for name, word in _ADDED.items() if name in params) for params in best["params"]]
+    return pd.DataFrame(columns | ({"also set": added} if any(added) else {}))
+
+
+def better_but_passed_over(results: pd.DataFrame) -> list[str]:
+    """For each number of classes, the best fit that a rule keeps out of `formatted`, if it beats the one there."""
+    shown = _best_eligible(results).set_index("n_components")["bic"]
+    ruled_out = results[results["passed_over"].isin(_REMEDIES)].sort_values(["n_components", "bic"])
+    return [
+        f"{counted(row.n_components, 'class')} with a ΔBIC of {row.delta_bic:z.1f}, because {row.passed_over}"
+        for row in ruled_out.drop_duplicates("n_components").itertuples()
+        if row.bic < shown.get(row.n_components, np.inf)
+    ]
+
+
+def _best_eligible(results: pd.DataFrame) -> pd.DataFrame:
+    eligible = results[(results["passed_over"] == "") | (results.index == 0)]
+    return eligible.drop_duplicates("n_components").sort_values("n_components")
 
 
 def about_the_passed_over(results: pd.DataFrame) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from skgrowth._data.structures import Nested
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth._utils.options import is_list
@@ -11,6 +12,7 @@ from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid, Waves
 from skgrowth.basis._base import POWER_NAMES
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
+from skgrowth.model_selection._extensions import extensions, most_classes
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._scale import Scale
 
@@ -52,6 +54,7 @@ class Point(NamedTuple):
     family: tuple[Any, ...] | None  # for each outcome
     by_class: tuple[str, ...] | None
     shape: Shape | None = None
+    extensions: tuple[int, ...] = ()  # among the space's
 
     def leaner(self) -> "Point":
         """With only the level and the timing random."""
@@ -67,7 +70,7 @@ class Space:
         processes = training.model.repeated
 
         def free(*names: str) -> bool:
-            return all(name in parameters and repr(parameters[name]) == repr(DEFAULTS[name]) for name in names)
+            return all(name in parameters and _is_default(name, parameters[name]) for name in names)
 
         self.own_families = tuple(process.family for process in processes)
         self.outcomes = [process.name for process in processes]
@@ -75,6 +78,9 @@ class Space:
         self.all_waves = sum(len(process.labels) for process in processes)
         self.covariates_at_waves = covariates_at_waves(parameters)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
+        possible = list(extensions({**DEFAULTS, **parameters}, training.model, self.factors))
+        self.extensions = [each for each in possible if free(*each.params)]
+        self.lacks_an_extension = len(self.extensions) < len(possible)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes
         self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
         self.exact_others = all(process.gaussian for process in others)
@@ -110,6 +116,8 @@ class Space:
             "residual_correlation": point.serial or None,
             "class_specific": list(point.by_class) if point.by_class else None,
         }
+        for at in point.extensions:
+            values |= self.extensions[at].params
         if point.shape:
             basis, random_effects = point.shape
             values |= {"basis": basis, "random_effects": random_effects and list(random_effects)}
@@ -120,7 +128,27 @@ class Space:
     @property
     def restricted(self) -> bool:
         """Whether the user has settled any aspect."""
-        return any(getattr(self.first, aspect) is None for aspect in ASPECTS)
+        return self.lacks_an_extension or any(getattr(self.first, aspect) is None for aspect in ASPECTS)
+
+    def extended(self, point: Point) -> list[Point]:
+        """With one more of the extensions that are quick to fit, and a random level and slope to take over the rest."""
+        varying = point._replace(n_random=None if point.n_random is None else max(point.n_random, 2))
+        quick = [at for at, each in enumerate(self.extensions) if not most_classes(each.params)]
+        return [self._extended_by(varying, at) for at in quick if at not in point.extensions]
+
+    def with_associations(self, point: Point) -> Iterator[tuple[Point, int]]:
+        """With a hazard that follows the curve, which takes plain Gaussian outcomes; and the most classes to try."""
+        plain = self.plainest._replace(degree=point.degree, by_wave=point.by_wave, extensions=point.extensions)
+        for at, extension in enumerate(self.extensions):
+            if most := most_classes(extension.params):
+                for n_random in [None] if point.n_random is None else [2, 1]:
+                    yield self._extended_by(plain._replace(n_random=n_random), at), most
+
+    def _extended_by(self, point: Point, at: int) -> Point:
+        """An extension takes the place of any that sets one of its parameters."""
+        names = self.extensions[at].params.keys()
+        kept = [each for each in point.extensions if names.isdisjoint(self.extensions[each].params)]
+        return self._allowed(point._replace(extensions=tuple(sorted([*kept, at]))))
 
     def timed(self, point: Point) -> list[Point]:
         """Where one outcome's curves bend, the models in which subjects differ in when they do.
@@ -130,7 +158,7 @@ class Space:
         is_bent = (point.degree or 0) > 1 and point.n_random is not None
         if not is_bent or len(self.outcomes) > 1 or self.n_waves < FEWEST_TIMED_WAVES:
             return []
-        plain = self.plainest._replace(degree=None, n_random=None)
+        plain = self.plainest._replace(degree=None, n_random=None, extensions=point.extensions)
         return [plain._replace(shape=timing) for timing in TIMINGS]
 
     def unstructured(self, point: Point) -> list[Point]:
@@ -140,7 +168,7 @@ class Space:
         """
         if self.first.degree is None or self.first.n_random is None or self.all_waves > MOST_VARIANCES:
             return []
-        plain = self.plainest._replace(degree=None, n_random=None, shape=NO_SHAPE)
+        plain = self.plainest._replace(degree=None, n_random=None, shape=NO_SHAPE, extensions=point.extensions)
         has_tails = point.family is not None and all(each in NORMAL for each in point.family)
         return list(dict.fromkeys([plain, plain._replace(family=point.family) if has_tails else plain]))
 
@@ -202,7 +230,15 @@ class Space:
             point.serial and (point.serial if normal and self.n_waves > 2 else ""),
             point.family,
             point.by_class and tuple(kind for kind in point.by_class if not impossible[kind]),
+            extensions=point.extensions,
         )
+
+
+def _is_default(name: str, value: Any) -> bool:
+    """As it was typed, so that another spelling of a default insists on it. Clusters count by their effects."""
+    if isinstance(value, Nested):
+        return value.effects == Nested(value.column).effects
+    return repr(value) == repr(DEFAULTS[name])
 
 
 def common_factors(training: Training) -> tuple[str, ...]:

@@ -85,7 +85,8 @@ class Trials:
         assert starts is not None
         proposed = []
         for guide in guides:
-            start = starts.like(guide.evaluate(starts.packed.panel)[1])
+            panel = starts.packed.panel.recoded(self.training.model.roles, guide.model.roles)
+            start = starts.like(guide.evaluate(panel)[1])
             proposed += [start] if len(start) == n_classes else list(starts.fewer(start))
         if n_classes + 1 in self.found:
             proposed += list(starts.fewer(starts.pooled(self.found[n_classes + 1].mixture.internal)))

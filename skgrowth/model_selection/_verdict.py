@@ -32,6 +32,9 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
     """`alone` says that no other number of classes was tried."""
     table = pd.DataFrame([_row(rival, contest.bic) for rival in contest.rivals], columns=COLUMNS)
     classes = counted(fit.n_classes, "class")
+    if fit.n_classes == 1 and not fit.solution.proper:
+        text = "There is no answer: even the fit with one class is degenerate."
+        return Verdict(table, False, False, text)
     if fit.n_classes == 1:
         return Verdict(table, True, False, "One population is chosen." + " No classes were tried." * alone)
     if not fit.solution.proper:

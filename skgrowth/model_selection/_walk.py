@@ -87,11 +87,27 @@ class Walk:
         self._try([self.space.first], self.counts[0])
         if not self.board.leaders():
             self._try([self.space.plainest], self.counts[0])
-        while any(self._improve(side) for side in (0, -1, 1)):
+        while any(self._improve(side) for side in (0, -1, 1)) or self._try_extensions():
             pass
+        self._try_associations()
         self._try_timing()
         self._try_any_covariance()
         return self.board
+
+    def _try_extensions(self) -> bool:
+        """Return whether any was new."""
+        n_tried, chosen = len(self.tried), self.board.choice()
+        self._try(self.space.extended(chosen.key), chosen.trial.n_classes)
+        return len(self.tried) > n_tried
+
+    def _try_associations(self) -> None:
+        """These are slow, so each is tried with one class, and only the best with as many as were chosen without."""
+        key, chosen = self.board.choice()
+        most_classes = dict(self.space.with_associations(key))
+        points = [point for point, most in most_classes.items() if most >= self.counts[0]]
+        self._try(points, self.counts[0], go_on=False)
+        for best in [entry.key for entry in self.board.ranked() if entry.key in points][:1]:
+            self._try([best], min(chosen.n_classes, most_classes[best]), go_on=False)
 
     def _try_timing(self) -> None:
         """These are slow, so they are tried last, and only with the classes that the chosen ones could be cut from."""
@@ -104,11 +120,17 @@ class Walk:
             self._try([point.leaner() for point in points], 2, go_on=False)
 
     def _try_any_covariance(self) -> None:
-        """It has no curves to interpret, so it is tried only where it might do with fewer classes."""
-        chosen = self.board.choice()
-        fewer = [count for count in self.counts if count < chosen.trial.n_classes]
-        if fewer:
-            self._try(self.space.unstructured(chosen.key), fewer[-1])
+        """It has no curves to interpret, so it is tried only in place of classes: chosen ones, or better artefacts."""
+        key, chosen = self.board.choice()
+        better = [trial for _, trial in self.board.ranked() if trial.bic < chosen.bic - WEAK_BIC_GAIN]
+        if any(trial.n_classes > chosen.n_classes for trial in better):
+            self._try(self.space.unstructured(key), chosen.n_classes, go_on=False)
+        if fewer := self._fewer_than_chosen():
+            self._try(self.space.unstructured(key), fewer)
+
+    def _fewer_than_chosen(self) -> int | None:
+        chosen = self.board.choice().trial.n_classes
+        return max((count for count in self.counts if count < chosen), default=None)
 
     def _improve(self, side: int) -> bool:
         """Go through the aspects once. Return whether anything new was tried."""

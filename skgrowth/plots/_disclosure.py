@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 
 from skgrowth._data.panel import Panel
+from skgrowth._model.components.association import ASSOCIATION
+from skgrowth._model.components.event import EVENT_EFFECTS, HAZARD, Event
 from skgrowth._model.components.shapes import SHAPE
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.process import Process
@@ -57,6 +60,7 @@ class Disclosure:
     #: at any wave of each repeated outcome, and last every subject.
     sums: Floats
     fewest: int
+    rare_causes: tuple[str, ...] = ()  # that too few subjects had; "" for an event with no named causes
 
     @classmethod
     def read(cls, fit: FitResults, X: Table, fewest: int = FEWEST) -> "Disclosure":
@@ -72,7 +76,7 @@ class Disclosure:
 
         panel = fit.subjects(X)[1]
         totals = total_with(panel, fit.mixture.evaluate(panel)[1], sums)
-        return cls(fit, totals.reshape(3, fit.n_classes, n_groups, -1), fewest)
+        return cls(fit, totals.reshape(3, fit.n_classes, n_groups, -1), fewest, _rare_causes(fit, panel, fewest))
 
     @classmethod
     def from_shares(cls, fit: FitResults, fewest: int = FEWEST) -> "Disclosure":
@@ -121,6 +125,13 @@ class Disclosure:
         curves["extrapolated"] = outside_follow_up(times, follow_up).ravel()
         return blanked(curves, self.hidden(outcome, times).ravel())
 
+    def hidden_survival(self, curves: pd.DataFrame) -> Booleans:
+        """The rows of a table by class, and perhaps by cause, that rest on too few subjects or events."""
+        small = curves.index.get_level_values("class").isin(self.fit.classes()[self.small_classes()])
+        if "cause" in curves.index.names:
+            return small | curves.index.get_level_values("cause").isin(self.rare_causes)
+        return small | bool(self.rare_causes)
+
     @cached_property
     def parameters(self) -> set[str]:
         """The labels of the estimates that rest on too few subjects."""
@@ -133,6 +144,10 @@ class Disclosure:
         return too_few(subject_counts(sums), self.fewest)
 
     def _rests_on_few(self, parameter: Parameter) -> bool:
+        if parameter.kind in (HAZARD, EVENT_EFFECTS, ASSOCIATION):
+            cause = parameter.name.partition(".hazard")[0] if self.fit.model.roles.causes else ""
+            if cause in self.rare_causes:
+                return True
         if parameter.kind.relative:  # an effect compares its class's covariates with those of the last class
             compared = [*parameter.classes, -1]
             return bool(self.fit.model.roles.membership and self.small_classes()[compared].any())
@@ -164,6 +179,13 @@ class Disclosure:
             if free.any() and self.thin_waves()[process.waves][~free].any():
                 factors.update(self.fit.model.factors.columns[process.number])
         return factors
+
+
+def _rare_causes(fit: FitResults, panel: Panel, fewest: int) -> tuple[str, ...]:
+    for event in fit.model.find(Event):
+        n_events = headcounts(fit, panel.weights) @ (event.follow_up(panel.endpoints).statuses == 1)
+        return tuple(compress(event.causes or [""], too_few(n_events, fewest)))
+    return ()
 
 
 def _free_loadings(process: Process) -> Booleans:

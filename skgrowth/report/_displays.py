@@ -25,7 +25,6 @@ from skgrowth.plots._survival import event_curves
 from skgrowth.plots._trajectories import observed_means
 from skgrowth.report._analysis import Analysis
 from skgrowth.report._later_analyses import Later
-from skgrowth.report._withholding import of_classes
 
 _SVG = {"svg.fonttype": "none", "svg.hashsalt": "skgrowth"}  # text stays text, and the same figure is the same bytes
 
@@ -166,7 +165,7 @@ class Displays:
         times = np.linspace(0, end, 201)
         curves = event_curves(fit, times, errors=errors, alpha=alpha)
         return plots.SurvivalDisplay(
-            curves=blanked(curves, of_classes(curves, self.analysis.disclosure.small_classes(), fit)),
+            curves=blanked(curves, self.analysis.disclosure.hidden_survival(curves)),
             shares=fit.solution.sample_shares,
             alpha=alpha,
             xlabel=event.endpoint.labels[0],

@@ -234,7 +234,7 @@ def _with_class_names(classes: pd.Index, label: str) -> str:
 def survival(analysis: Analysis) -> pd.DataFrame:
     grid = inference.survival_curves(analysis.fit, errors=analysis.errors).index.unique("time").to_numpy()
     curves = event_curves(analysis.fit, _round_times(grid)[1:], errors=analysis.errors, alpha=analysis.alpha)
-    curves = without_classes(curves, analysis.disclosure.small_classes(), analysis.fit)
+    curves = without_rows(curves, analysis.disclosure.hidden_survival(curves))
     title = "cumulative incidence" if "cause" in curves.index.names else "survival"
     return estimates(curves.rename("{:.10g}".format, level="time"), analysis.alpha, title)
 

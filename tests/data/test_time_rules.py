@@ -202,3 +202,9 @@ def test_an_order_that_could_be_read_two_ways_is_refused():
 def test_other_ways_to_write_a_date_are_named(form, kind):
     with pytest.raises(ValueError, match="dates"):
         widen(visits(pd.date_range("2020-02-15", periods=4, freq="45D").strftime(form).astype(kind)))
+
+
+def test_one_list_of_times_does_not_pair_waves_that_are_numbered_otherwise():
+    X = falling(["y_0", "y_1", "y_2"], [0, 1, 2]).join(falling(["z_1", "z_2", "z_3"], [1, 2, 3]))
+    with pytest.raises(ValueError, match="Pass times= as a dict"):
+        curve(outcome={"y": "y", "z": "z"}, times=[0, 1, 2]).fit(X)

@@ -245,3 +245,12 @@ def test_schools_that_differ_in_level_and_in_their_odds_agree_with_brute_force()
     prior = np.add.outer(norm.logpdf(z), norm.logpdf(z)) + 2 * np.log(z[1] - z[0])
     assert model.log_likelihood_ == pytest.approx(sum(logsumexp(each + prior) for each in by_school.values()), abs=0.1)
     assert model.n_replications_ > 1
+
+
+@pytest.mark.parametrize("code", [-1, 999, "Unknown"])
+def test_a_code_is_no_cluster(code):
+    X = clinics().assign(clinic=pd.Series([code] * 8 + [*np.arange(1, 25).repeat(8)]).astype(type(code)))
+    with pytest.raises(ValueError, match="seems to stand for an unknown cluster"):
+        curve().fit(X)
+    real = curve(missing_values={"clinic": []}).fit(X)
+    assert real.log_likelihood_ == pytest.approx(curve().fit(clinics()).log_likelihood_, abs=1e-4)

@@ -220,3 +220,29 @@ def test_any_covariance_is_tried_beside_a_covariate_of_one_factor():
 def test_no_shape_refuses_what_it_would_ignore(settings):
     with pytest.raises(ValueError, match=r"Waves\(\)"):
         sg.LGMMClassifier(**{"basis": sg.basis.Waves()} | settings).fit(concentrations())
+
+
+def test_a_wave_that_few_attended_leaves_any_covariance_without_an_answer():
+    Y = timed("rate")
+    Y[4:, -1] = np.nan
+    with pytest.warns(sg.exceptions.DataWarning, match="Too few subjects were seen at 'x5'"):
+        enumeration = sg.ClassEnumerator(sg.UnstructuredMixture(), 2, n_bootstrap=0, random_state=0).fit(Y)
+    assert not enumeration.supported_
+    assert enumeration.verdict_.startswith("There is no answer")
+
+
+def test_the_print_lists_a_better_fit_that_was_passed_over():
+    rng = np.random.default_rng(0)
+    Y = rng.normal(size=(1000, 1)) + 2.6 * (rng.uniform(size=(1000, 1)) < 0.15) + rng.normal(0, 0.6, (1000, 5))
+    found = sg.SpecificationSearch(sg.LGMMClassifier(), 2, [{"degree": 1}], random_state=0).fit(Y)
+    row = found.results_.query("n_components == 2").iloc[0]
+    assert f"2 classes with a ΔBIC of {row['delta_bic']:.1f}, because a class has no peak" in str(found)
+
+
+@pytest.mark.parametrize(("gap", "n_classes"), [((-1) ** np.arange(7), 1), (np.sin(np.arange(7)), 2)])
+def test_classes_must_differ_in_their_smooth_course(gap, n_classes):
+    rng = np.random.default_rng(0)
+    Y = rng.normal(size=(600, 1)) + np.outer(rng.integers(2, size=600), 1.5 * gap) + rng.normal(0, 0.7, (600, 7))
+    found = sg.SpecificationSearch(sg.LGMMClassifier(random_effects=["intercept"]), 2, [{"degree": 6}], random_state=0)
+    assert found.fit(Y).n_components_ == n_classes
+    assert ("only by a zigzag" in found.verdict_) == (n_classes == 1)

@@ -267,7 +267,7 @@ def test_the_rule_for_two_peaks_is_that_of_the_density(share):
     for distance in np.arange(1.55, 5, 0.1):
         density = norm.pdf(grid[:, None], [0, distance]) @ shares
         n_peaks = (np.diff(np.sign(np.diff(density))) < 0).sum()
-        geometry = Geometry(shares, np.array([[[0.0]], [[distance]]]), np.ones((2, 1, 1, 1)))
+        geometry = Geometry(shares, np.array([[[0.0]], [[distance]]]), np.ones((2, 1, 1, 1)), np.eye(1))
         assert (geometry.artefact() == "") == (n_peaks == 2)
 
 

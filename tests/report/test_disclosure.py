@@ -259,3 +259,17 @@ def test_bands_need_memory_in_proportion_to_the_data():
     tracemalloc.stop()
     assert len(drawn) == 2 * 20
     assert peak < 6 * X.to_numpy().nbytes
+
+
+@pytest.mark.parametrize("baseline", ["weibull", "piecewise"])
+def test_a_cause_that_few_had_is_withheld(baseline, tmp_path):
+    followed = np.random.default_rng(0).uniform(5, 12, 120)
+    X = two_classes().assign(followed=followed, died=np.arange(120) % 2, grafted=np.isin(np.arange(120), [0, 2]))
+    event = ("followed", {"death": "died", "graft": "grafted"})
+    model = sg.LGMMClassifier(2, outcome="y", event=event, baseline_hazard=baseline, random_state=0).fit(X)
+    assert not model.parameters().index.str.startswith("graft.hazard@").any()
+    sg.write_report(model, X, tmp_path / "report.html", tables=tmp_path / "tables.csv")
+    rows = [line.strip() for line in (tmp_path / "tables.csv").read_text("utf-8").splitlines()]
+    for cause, is_withheld in ("graft", True), ("death", False):
+        own = [row for row in rows if row.startswith((f"{cause},", f"{cause}.hazard["))]
+        assert {row.endswith("withheld") for row in own} == {is_withheld}

@@ -34,6 +34,7 @@ from skgrowth.basis._base import quantiles
 from skgrowth.exceptions import DataWarning
 
 INTERVALS = 4  # of a piecewise constant hazard, unless its cuts are given
+FEWEST_EVENTS = 5  # in one of those; with fewer, the cuts would give away their times
 COLLAPSED = 200  # a Weibull shape at which a class's events all fall on one time
 FLAT = 0.02  # one at which nobody lives to enter
 HAZARD = ParameterKind("hazard", "baseline hazards", "equal hazards and dropout")
@@ -342,7 +343,8 @@ def hazard_cuts(baseline: Any, times: Floats, weights: Floats, onset: float) -> 
     """`times` are those of the events, and `onset` is the first at which anyone was followed."""
     if isinstance(baseline, str):
         digits = 3 + int(np.log10(times.max() / (times.max() - onset)))  # more for a clock that began long before
-        rounded = [float(f"{cut:.{digits}g}") for cut in quantiles(times, weights, INTERVALS - 1)]
+        n_intervals = int(np.clip(weights.sum() // FEWEST_EVENTS, 1, INTERVALS))
+        rounded = [float(f"{cut:.{digits}g}") for cut in quantiles(times, weights, n_intervals - 1)]
         return None if baseline == "weibull" else np.unique([cut for cut in rounded if onset < cut < times.max()])
     cuts = np.atleast_1d(np.asarray(baseline, dtype=float))
     if cuts.ndim != 1 or not (np.diff(np.r_[onset, cuts, times.max()]) > 0).all():

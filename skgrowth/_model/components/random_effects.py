@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from skgrowth._auxiliary import ParameterKind
+from skgrowth._data.panel import Panel
 from skgrowth._model.components.base import Component, Estimates, Perturbation, Spreads
 from skgrowth._model.components.residuals import negligible_variances, variance_boundaries
 from skgrowth._model.parameters.cholesky import FactorCovariance
@@ -15,6 +16,7 @@ from skgrowth._model.parameters.parameter import Boundary, Parameter, Transform
 from skgrowth._model.specification import PSI_KINDS, Specification
 from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import listed, quoted
+from skgrowth.exceptions import DataWarning
 
 FACTOR_VARIANCES = ParameterKind(PSI_KINDS[0], "growth factor variances", "equal factor covariances", is_spread=True)
 FACTOR_COVARIANCES = ParameterKind(PSI_KINDS[1], "growth factor covariances", "equal factor covariances")
@@ -134,6 +136,18 @@ class RandomEffects(CovarianceMatrix):
                 f"{quoted(sorted(clashes))} can neither differ in another way nor be fixed, except at 0 for all "
                 "classes."
             )
+
+    def check_data(self, panel: Panel) -> Iterator[DataWarning]:
+        """With any covariance, a wave has a regression on all the others, which can fit a few subjects exactly."""
+        model = self.model
+        if model.repeated[0].free:
+            counts = panel.observations.wave_sums(panel.visit_weights())
+            thin = np.flatnonzero((counts > 0) & (counts <= model.n_waves + 1) & (counts < counts.max() / 2))
+            if len(thin):
+                yield DataWarning(
+                    f"Too few subjects were seen at {quoted(model.roles.outcome[wave] for wave in thin)} to estimate "
+                    "a covariance with every other wave, so the fit may be degenerate. Leave that out of the outcome."
+                )
 
     def perturb(self, starts: Floats, perturbation: Perturbation) -> None:
         layout, size = self.model.layout, self.model.layout.n_random

@@ -1,0 +1,82 @@
+"""What a model's covariates, groups, clusters and event may need, if they are not to make classes.
+
+A stated model often lets these depend on the class alone. If they really go with where a subject lies within one
+population, slices of that population carry some of the link, and the likelihood rises with each further slice.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from skgrowth._data.roles import Roles
+from skgrowth._model.model import Model
+from skgrowth._model.specification import PSI_KINDS, as_names
+from skgrowth._utils.wording import listed
+
+COVARIATES = "covariates that act on the curve itself"
+CLUSTERS = "clusters whose slopes vary"
+BY_GROUP = {
+    "residual variances that differ by group": ("residual_variances",),
+    "factor variances that differ by group": PSI_KINDS,
+    "variances that differ by group": (*PSI_KINDS, "residual_variances"),
+}
+BASELINE = "a piecewise hazard"
+#: What a hazard may follow, and the most classes to try that with. Each class takes an integral over curves.
+ASSOCIATIONS = {("level",): 3, ("level", "slope"): 2}
+
+
+class Extension(NamedTuple):
+    feature: str
+    params: dict[str, Any]  # of the estimator
+
+
+def extensions(settings: Mapping[str, Any], model: Model, factors: tuple[str, ...]) -> Iterator[Extension]:
+    """Those that the model lacks. `factors` are the growth factors that its outcomes share, from the intercept on."""
+    roles, nested = model.roles, settings["nested"]
+    on_curves = _on_curves(roles)
+    single = [each.name for each in roles.membership if len(each.parts) == 1 and each != roles.group]
+    if not set(single) <= set(on_curves):
+        yield Extension(COVARIATES, {"growth_covariates": list(dict.fromkeys(on_curves + single))})
+    has_slopes = len(factors) > 1 and not model.repeated[0].free
+    if nested is not None and has_slopes and set(as_names(nested.effects)) <= {"intercept", "membership"}:
+        effects = list(dict.fromkeys([*factors[:2], *as_names(nested.effects)]))
+        yield Extension(CLUSTERS, {"nested": replace(nested, effects=effects)})
+    if roles.group and not settings["group_specific"]:
+        for feature, kinds in BY_GROUP.items():
+            yield Extension(feature, {"group_specific": list(kinds)})
+    if settings["event"] is not None:
+        yield from _of_the_hazard(settings)
+
+
+def _of_the_hazard(settings: Mapping[str, Any]) -> Iterator[Extension]:
+    is_weibull = isinstance(settings["baseline_hazard"], str) and settings["baseline_hazard"] == "weibull"
+    piecewise = {"baseline_hazard": "piecewise"}
+    if is_weibull:
+        yield Extension(BASELINE, piecewise)
+    for values in () if settings["event_association"] else ASSOCIATIONS:
+        follows, params = f"that follows the subject's own {listed(values)}", {"event_association": list(values)}
+        yield Extension(f"a hazard {follows}", params)
+        if is_weibull:
+            yield Extension(f"{BASELINE} {follows}", params | piecewise)
+
+
+def most_classes(params: Mapping[str, Any]) -> int | None:
+    """For changes that make a model slow to fit."""
+    return ASSOCIATIONS.get(tuple(params.get("event_association", ())))
+
+
+def extended_features(model: Model) -> Iterator[str]:
+    """Those that a model has, in words."""
+    roles = model.roles
+    if any(each.name in _on_curves(roles) for each in roles.membership):
+        yield COVARIATES
+    if len(model.factors.nested) > len(model.repeated):
+        yield CLUSTERS
+    if model.specification.group_specific.intersection([*PSI_KINDS, "residual_variances"]):
+        yield "variances that differ by group"
+    if model.specification.options["event_association"]:
+        yield "a hazard that follows the subject's own curve"
+
+
+def _on_curves(roles: Roles) -> list[str]:
+    return [name for names in roles.growth_factors.values() for name in names]

@@ -1,0 +1,101 @@
+"""What goes with where a subject lies within one population makes no classes."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.base import clone
+
+import skgrowth as sg
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+]
+N, TIMES = 400, np.arange(5.0)
+
+
+def cohort(link, n_classes=1):
+    """With the options of a model in which that link can only pass through the classes."""
+    rng = np.random.default_rng(0)
+    level, x, site = rng.normal(size=N), rng.normal(size=N), np.arange(N) % 20
+    Y = (level + 5 * rng.integers(n_classes, size=N))[:, None] + rng.normal(0, 0.7, (N, len(TIMES)))
+    followed = rng.exponential(8 * np.exp(-level)).clip(max=10)
+    left = (rng.uniform(size=Y.shape) < expit(1.2 * level[:, None] - 2)) & (TIMES > 0)
+    Y, options = {
+        "covariate": (Y + np.outer(x, 2 + 0.3 * TIMES), {"membership_covariates": ["x"]}),
+        "cluster": (Y + np.outer(rng.normal(0, 0.6, 20)[site], TIMES), {"nested": sg.Nested("site")}),
+        "event": (np.where(followed[:, None] < TIMES, np.nan, Y), {"event": ("followed", "died")}),
+        "group": (Y + np.outer(site % 2 * (x - 1), TIMES / 2), {"group": "arm"}),
+        "mediator": (Y, {"growth_covariates": ["arm"], "mediators": ["rating"]}),
+        "dropout": (np.where(left.cumsum(axis=1), np.nan, Y), {"dropout": True}),
+    }[link]
+    X = pd.DataFrame(Y).add_prefix("y_").assign(x=x, site=site, followed=followed, died=followed < 10)
+    X = X.assign(arm=site % 2, rating=np.rint(3.5 + 1.2 * x).clip(1, 5))
+    return X, sg.LGMMClassifier(outcome="y", random_state=0, **options)
+
+
+@pytest.mark.parametrize(
+    ("link", "parameter"),
+    [
+        ("covariate", "growth_covariates"),
+        ("group", "group_specific"),
+        ("cluster", "nested"),
+        ("event", "event_association"),
+    ],
+)
+def test_the_search_and_the_rivals_find_the_link(link, parameter, tmp_path):
+    X, model = cohort(link)
+    enumeration = sg.ClassEnumerator(model, 2, n_bootstrap=0).fit(X)
+    assert enumeration.n_components_ == 2
+    assert not enumeration.supported_
+    assert parameter in enumeration.rivals_["params"].iloc[0]
+
+    search = sg.SpecificationSearch(model, 2).fit(X)
+    assert search.n_components_ == 1
+    assert parameter in search.best_params_
+    refit = clone(model).set_params(**search.best_params_).fit(X)
+    assert search.log_likelihood_ == pytest.approx(refit.log_likelihood_, abs=0.02)
+    sg.save_model(search, tmp_path / "search.json")
+    assert str(sg.load_model(tmp_path / "search.json")) == str(search)
+
+
+@pytest.mark.parametrize("link", ["dropout", "mediator"])
+def test_other_outcomes_alone_make_no_classes(link):
+    X, model = cohort(link)
+    assert sg.SpecificationSearch(model, 3).fit(X).n_components_ == 1
+
+
+def test_real_classes_show_once_a_covariate_acts_on_the_curve():
+    X, model = cohort("covariate", n_classes=2)
+    search = sg.SpecificationSearch(model, 4).fit(X)
+    assert search.n_components_ == 2
+    assert search.best_params_["growth_covariates"] == ["x"]
+
+
+def test_stated_growth_covariates_are_kept_and_checked_by_a_rival():
+    X, model = cohort("covariate")
+    search = sg.SpecificationSearch(model.set_params(growth_covariates=[]), 2, distinct=False).fit(X)
+    assert search.best_estimator_.growth_covariates == []
+    assert not search.supported_
+    assert "covariates that act on the curve itself" in search.verdict_
+
+
+@pytest.mark.filterwarnings("ignore::skgrowth.exceptions.IdentificationWarning")
+def test_a_rival_s_covariates_are_those_of_a_fresh_fit():
+    X, model = cohort("covariate")
+    rng = np.random.default_rng(1)
+    X = X.assign(arm=rng.choice(list("abc"), N), age=rng.normal(size=N), sex=rng.choice(list("fm"), N))
+    X.loc[:20, "x"] = np.nan
+    model.set_params(growth_covariates=["age"], membership_covariates=["sex", "arm", "x", "x:age"], group="sex")
+    rival = sg.ClassEnumerator(model, 2, n_bootstrap=0).fit(X).rivals_.iloc[0]
+    assert rival["params"] == {"growth_covariates": ["age", "arm", "x"]}
+    refit = clone(model).set_params(n_components=1, **rival["params"]).fit(X)
+    assert rival["log_likelihood"] == pytest.approx(refit.log_likelihood_, abs=0.5)  # a rival is fitted briefly
+
+
+def test_the_blrt_can_draw_from_such_a_rival():
+    X, model = cohort("covariate")
+    enumeration = sg.ClassEnumerator(model, 2, blrt_null="rival", n_bootstrap=39).fit(X)
+    assert "covariates" in enumeration.results_.at[2, "blrt_rival"]
+    assert enumeration.results_.at[2, "blrt_p"] > 0.05
