@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skgrowth._data.clusters import read_clusters
-from skgrowth._data.far_values import ABSURD, Role, find_far_from, find_far_values
+from skgrowth._data.far_values import ABSURD, Role, ends_in_nines, find_far_from, find_far_values
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles, columns_of, terms_of
 from skgrowth._data.values import number_block, spelling
@@ -119,7 +119,7 @@ def refuse_coded_cluster(column: pd.Series, declared: Codes) -> None:
     suspects: list[Any] = [name for name in names if _NO_ANSWER.fullmatch(spelling(name))]
     if len(numbers) > 2 and numbers[0] < 0 <= numbers[1]:
         suspects.append(numbers[0])
-    if len(numbers) > 2 and re.fullmatch("9{2,}", str(numbers[-1])) and numbers[-1] > 2 * numbers[-2]:
+    if ends_in_nines(np.array(numbers, float)):
         suspects.append(numbers[-1])
     if suspects and declared.get(str(column.name)) != []:
         raise ValueError(

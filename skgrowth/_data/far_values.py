@@ -16,6 +16,7 @@ Role = Literal["outcome", "time", "covariate"]
 
 MOST_CODES = 6  # more distinct values than this are measurements
 FEW_LEVELS = 10
+NINES = [10**digits - 1 for digits in range(2, 10)]
 FEWEST_VALUES = 12  # with fewer, nothing can be said about the rest
 CHANCE_OF_CODES, CHANCE_OF_SLIPS = 1e-2, 1e-4  # in the body's own tail. A tie is evidence in itself.
 ABSURD = 5.0  # widths of the body: a slip, however little it matters in a large sample
@@ -27,6 +28,8 @@ def find_far_values(values: Floats, subject: Integers, role: Role, times: Floats
     known = slice(np.searchsorted(levels, np.nan))
     levels, counts = levels[known], counts[known]
     far = np.zeros(len(values), dtype=bool)
+    if role == "covariate" and len(levels) <= FEW_LEVELS and ends_in_nines(levels):
+        return (values == levels[-1]) | find_far_values(np.where(values == levels[-1], np.nan, values), subject, role)
     if len(levels) < 3 or counts.sum() < FEWEST_VALUES:
         return far
     negative = _negative_codes(values, subject, levels, counts)
@@ -53,6 +56,11 @@ def find_far_values(values: Floats, subject: Integers, role: Role, times: Floats
     if not (scheduled or (role == "covariate" and _are_levels(levels, counts, codes))):
         far |= marked
     return far
+
+
+def ends_in_nines(levels: Floats) -> bool:
+    """Whether the last of some sorted values is 99, 999 or the like, and stands far above the others."""
+    return len(levels) > 1 and levels[-1] in NINES and levels[-1] > 2 * levels[-2]
 
 
 def find_far_from(values: Floats, low: float, high: float, role: Role) -> tuple[Booleans, Booleans]:

@@ -15,7 +15,7 @@ from skgrowth._data.convert import refuse_gaps
 from skgrowth._data.frames import read_table
 from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import read_known_class
-from skgrowth._data.roles import Roles
+from skgrowth._data.roles import Roles, columns_of
 from skgrowth._data.screening import refuse_unfittable, suspicions
 from skgrowth._model.assembly import new_model, read_panel, resolve, specify
 from skgrowth._model.likelihood.packed import PackedPanel
@@ -162,7 +162,7 @@ def _with_growth_covariates(roles: Roles, wanted: Any) -> Roles:
         return roles
     added = [each for each in roles.membership if each.name in wanted]
     names = [name for each in roles.growth_factors.values() for name in each] + [each.name for each in added]
-    growth = tuple(dict.fromkeys([*roles.growth, *added]))
+    growth = tuple(dict.fromkeys([*roles.growth, *added, *columns_of(added).values()]))
     return replace(roles, growth=growth, growth_factors={None: tuple(dict.fromkeys(names))})
 
 

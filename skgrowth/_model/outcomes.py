@@ -18,7 +18,7 @@ def latent(
     """
     times, sizes = where, np.full(1, process.typical_size)
     if isinstance(times, Panel):
-        sizes = sizes if times.sizes is None else np.where(times.sizes > 0, times.sizes, sizes)
+        sizes = sizes if times.sizes is None else np.where(times.sizes >= 0, times.sizes, sizes)
         times = np.where(np.isnan(times.times), process.filled_times(), times.times)
     auxiliaries = cells[..., None, model.layout.slots("family", process)]
     mean, variance = np.broadcast_arrays(

@@ -38,6 +38,28 @@ def matched(parameterization: Parameterization, panel: Panel, reference: Floats,
     )
 
 
+def keeps_roles(parameterization: Parameterization, panel: Panel, reference: Floats, posteriors: Floats) -> bool:
+    """Whether the classes can be `matched`. Where they differ in kind, a fit may give a shape to other subjects."""
+    posteriors = posteriors[:, matched(parameterization, panel, reference, posteriors)]
+    for name in parameterization.specification.sides or [None]:
+        margin = parameterization.margin(name)
+        if (np.diff(matching(reference @ margin, posteriors @ margin, panel.weights)) != 1).any():
+            return False
+    return True
+
+
+def matched_or_refused(
+    parameterization: Parameterization, panel: Panel, reference: Floats, posteriors: Floats
+) -> Integers:
+    """For fits whose estimates are to be put together."""
+    if len(parameterization.exchangeable) > 1 and not keeps_roles(parameterization, panel, reference, posteriors):
+        raise ValueError(
+            "The classes have shapes or constraints of their own, and the fits gave those to different groups of "
+            "subjects, so their estimates do not correspond. Give all classes the same degree and constraints."
+        )
+    return matched(parameterization, panel, reference, posteriors)
+
+
 def by_side(parameterization: Parameterization, panel: Panel, order_of: Callable[[Floats, str], Integers]) -> Integers:
     """The order of a dual model's classes, from that of each outcome's own."""
     specification = parameterization.specification

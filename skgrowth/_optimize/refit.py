@@ -5,9 +5,10 @@ from dataclasses import replace
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood.packed import PackedPanel
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.alignment import matched
+from skgrowth._optimize.alignment import keeps_roles, matched
 from skgrowth._optimize.class_path import ClassPath, SearchSettings
 from skgrowth._optimize.search import Search
+from skgrowth._utils.typing import Floats
 
 
 def refit(
@@ -19,20 +20,28 @@ def refit(
     *,
     search: bool = True,
 ) -> tuple[FittedMixture | None, Search]:
-    """The best proper maximum, or None. Without `search`, the one that is reached from the original estimates."""
+    """The best proper maximum at which each class keeps its kind of subjects, or else the best; or None.
+
+    Without `search`, the one that is reached from the original estimates.
+    """
     parameterization, panel = original.parameterization, panel.merged()
     class_path = ClassPath(
         PackedPanel(parameterization.model, panel), parameterization, replace(settings, n_jobs=1), seed, subject_weight
     )
     found = class_path.fit(parameterization) if search else class_path.search(parameterization)
-    if not search:
+    if not search or len(parameterization.exchangeable) > 1:
         # A climb that starts exactly on a boundary has no gradient to leave it by.
         found.start_from(
             parameterization.internal(parameterization.unconstrained(original.internal[None])[0] + 0.01)[None]
         )
     if not len(found.maxima()):
         return None, found
-    internal = found.best_solutions(1)[0]
-    posteriors = (each.evaluate(panel)[1] for each in (original, FittedMixture(parameterization, internal)))
-    order = matched(parameterization, panel, next(posteriors), next(posteriors))
+    reference, maxima = original.evaluate(panel)[1], found.runs.internal[found.maxima()]
+
+    def posteriors(internal: Floats) -> Floats:
+        return FittedMixture(parameterization, internal).evaluate(panel)[1]
+
+    in_their_roles = (each for each in maxima if keeps_roles(parameterization, panel, reference, posteriors(each)))
+    internal = next(in_their_roles, maxima[0]) if len(parameterization.exchangeable) > 1 else maxima[0]
+    order = matched(parameterization, panel, reference, posteriors(internal))
     return FittedMixture(parameterization, internal[order]).oriented(), found

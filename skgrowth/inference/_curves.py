@@ -158,7 +158,8 @@ def _forecast_rows(
         variance = np.where((adrift & ~settled).any(axis=1, keepdims=True), np.nan, variance)
     wanted = np.isfinite(latent.mean[:, 0])
     if grid is None:
-        wanted &= ~part.panel.observed[::n_copies, process.waves]
+        recorded = fit.model.repeated[0] if fit.model.roles.two_part else process  # a zero has no amount, but was seen
+        wanted &= ~part.panel.observed[::n_copies, recorded.waves]
     if not wanted.any():
         return None
     subject, column = np.nonzero(wanted)

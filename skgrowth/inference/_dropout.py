@@ -10,7 +10,7 @@ from sklearn.base import clone
 from skgrowth._data.panel import Panel
 from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator
 from skgrowth._model.mixture import FittedMixture
-from skgrowth._optimize.alignment import matched
+from skgrowth._optimize.alignment import matched_or_refused
 from skgrowth._results.renumbering import renumbered
 from skgrowth._results.results import FitResults, results_of
 from skgrowth._utils.typing import Table
@@ -82,7 +82,7 @@ def _without_dropout(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _matched_estimates(fit: FitResults, reference: FitResults, panel: Panel, errors: str) -> pd.DataFrame:
     """A fit's class shares and estimates, with its classes numbered as those of the reference."""
-    order = matched(
+    order = matched_or_refused(
         reference.parameterization, panel, reference.mixture.evaluate(panel)[1], fit.mixture.evaluate(panel)[1]
     )
     counted = panel.take(panel.informative())

@@ -97,6 +97,9 @@ def effect_sizes(
     adjusted: it leaves out what the arms' time-varying covariates contribute, and under a log or logit link it is not
     the mean change over the covariates' values.
 
+    The baseline is the first wave or, on individual times, each subject's first visit. If subjects enter at different
+    ages, that SD includes the differences between those ages.
+
     Parameters
     ----------
     model : fitted estimator or FitResults

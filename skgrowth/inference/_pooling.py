@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from skgrowth._data.frames import as_frame
 from skgrowth._estimators.base import TrajectoryMixture, refuse_lost_weights
-from skgrowth._optimize.alignment import matched
+from skgrowth._optimize.alignment import matched_or_refused
 from skgrowth._optimize.errors import PROBABILITY, UNBOUNDED, Columns, Support, wald_columns
 from skgrowth._results.criteria import CRITERIA
 from skgrowth._results.naming import class_sets
@@ -165,5 +165,5 @@ def _aligned(fits: list[FitResults], reference: FitResults, first: Table) -> Ite
     panel, reference = fits[0].subjects(first)[1], reference.covering(first)
     expected = reference.mixture.evaluate(reference.read(first)[1])[1]
     for fit in fits:
-        order = matched(fit.parameterization, panel, expected, fit.mixture.evaluate(panel)[1])
+        order = matched_or_refused(fit.parameterization, panel, expected, fit.mixture.evaluate(panel)[1])
         yield replace(renumbered(fit, order), naming=reference.naming)

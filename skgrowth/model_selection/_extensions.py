@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from skgrowth._data.roles import Roles
+from skgrowth._model.components.association import obstacles
 from skgrowth._model.model import Model
 from skgrowth._model.specification import PSI_KINDS, as_names
 from skgrowth._utils.wording import listed
@@ -33,10 +34,11 @@ class Extension(NamedTuple):
 def extensions(settings: Mapping[str, Any], model: Model, factors: tuple[str, ...]) -> Iterator[Extension]:
     """Those that the model lacks. `factors` are the growth factors that its outcomes share, from the intercept on."""
     roles, nested = model.roles, settings["nested"]
-    on_curves = _on_curves(roles)
-    single = [each.name for each in roles.membership if len(each.parts) == 1 and each != roles.group]
-    if not set(single) <= set(on_curves):
-        yield Extension(COVARIATES, {"growth_covariates": list(dict.fromkeys(on_curves + single))})
+    at_hand = {*roles.growth, *roles.membership}  # an interaction needs its parts beside it
+    added = [each.name for each in roles.membership if at_hand.issuperset(each.parts) and each != roles.group]
+    if not set(added) <= _on_every_factor(roles):
+        stated = [name for names in roles.growth_factors.values() for name in names]
+        yield Extension(COVARIATES, {"growth_covariates": list(dict.fromkeys(stated + added))})
     has_slopes = len(factors) > 1 and not model.repeated[0].free
     if nested is not None and has_slopes and set(as_names(nested.effects)) <= {"intercept", "membership"}:
         effects = list(dict.fromkeys([*factors[:2], *as_names(nested.effects)]))
@@ -68,7 +70,7 @@ def most_classes(params: Mapping[str, Any]) -> int | None:
 def extended_features(model: Model) -> Iterator[str]:
     """Those that a model has, in words."""
     roles = model.roles
-    if any(each.name in _on_curves(roles) for each in roles.membership):
+    if any(each.name in _on_every_factor(roles) for each in roles.membership):
         yield COVARIATES
     if len(model.factors.nested) > len(model.repeated):
         yield CLUSTERS
@@ -78,5 +80,13 @@ def extended_features(model: Model) -> Iterator[str]:
         yield "a hazard that follows the subject's own curve"
 
 
-def _on_curves(roles: Roles) -> list[str]:
-    return [name for names in roles.growth_factors.values() for name in names]
+def unchecked_links(model: Model) -> Iterator[str]:
+    """What may follow the subject's own curve, although no rival that is like this model can say so."""
+    if "dropout" in model.other_outcomes:
+        yield "dropout"
+    if "event" in model.other_outcomes and obstacles(model):
+        yield "a hazard"
+
+
+def _on_every_factor(roles: Roles) -> set[str]:
+    return set(roles.growth_factors.get(None, ()))

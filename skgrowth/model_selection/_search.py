@@ -261,7 +261,8 @@ class SpecificationSearch(Selector):
         urgent += _search_table.about_heaps(recording) if trial.n_classes > 1 else []
         own = [caution.text for caution in _choice.row_cautions(self.fit_results_, None)]
         copies = _search_table.about_copies(training, recording) if trial.n_classes > 1 else []
-        self.cautions_ = [*map(str, training.warnings), *urgent, *copies, *own]
+        higher = _search_table.about_higher_maxima(self.fit_results_.solution)
+        self.cautions_ = [*map(str, training.warnings), *urgent, *copies, *higher, *own]
         warn([*training.warnings, *map(SolutionWarning, urgent)])
         # A boundary is no slip of the user's here, so it is listed and not warned of.
         serious = [each for each in self.fit_results_.cautions if each.category is not SolutionWarning]

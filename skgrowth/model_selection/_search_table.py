@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skgrowth._estimators.training import Training
+from skgrowth._optimize.solution import Solution
 from skgrowth._results.naming import mention
 from skgrowth._utils.code import as_code
 from skgrowth._utils.wording import counted, listed
@@ -145,6 +146,17 @@ def about_the_passed_over(results: pd.DataFrame) -> list[str]:
         f"A fit with {counted(row.n_components, 'class')} has a BIC that is {-row.delta_bic:,.0f} lower, but "
         f"{row.passed_over}. To allow that, set {_REMEDIES[row.passed_over]}."
         for row in others.nsmallest(1, "bic").itertuples()
+    ]
+
+
+def about_higher_maxima(solution: Solution) -> list[str]:
+    """A plain fit of the chosen specification does not ask for distinct classes."""
+    starts = solution.starts[solution.starts["status"].isin(_REMEDIES)]
+    return [
+        f"The chosen specification has a maximum that is {row.log_likelihood - solution.log_likelihood:,.1f} higher, "
+        f"at which {row.status}. A fit with best_params_ would reach that one, so use best_estimator_."
+        for row in starts.nlargest(1, "log_likelihood").itertuples()
+        if row.log_likelihood > solution.log_likelihood + 0.05
     ]
 
 

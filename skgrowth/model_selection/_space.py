@@ -131,8 +131,9 @@ class Space:
         return self.lacks_an_extension or any(getattr(self.first, aspect) is None for aspect in ASPECTS)
 
     def extended(self, point: Point) -> list[Point]:
-        """With one more of the extensions that are quick to fit, and a random level and slope to take over the rest."""
-        varying = point._replace(n_random=None if point.n_random is None else max(point.n_random, 2))
+        """With one more of the extensions that are quick to fit, and a random level and slope for all classes alike."""
+        n_random = None if point.n_random is None else max(point.n_random, 2)
+        varying = point._replace(n_random=n_random, by_class=self.plainest.by_class)
         quick = [at for at, each in enumerate(self.extensions) if not most_classes(each.params)]
         return [self._extended_by(varying, at) for at in quick if at not in point.extensions]
 

@@ -10,6 +10,7 @@ from scipy.special import entr
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted, listed
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
+from skgrowth.model_selection._extensions import unchecked_links
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._rivals import Contest, Rival
 
@@ -44,13 +45,19 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
         return Verdict(table, None, None, text)
 
     sentences = list(_against_the_rivals(classes, contest))
+    supported = bool(contest.rivals[0].trial.bic > contest.bic)
+    if supported and (links := list(unchecked_links(fit.model))):
+        sentences.append(
+            f"But no rival like this model can have {' or '.join(links)} that follows the subject's own curve, which "
+            "alone would make classes. Check that they also appear in the trajectories by themselves."
+        )
     share, has_gap = Geometry.of(fit.model, fit.mixture.internal, fit.solution.shares).line()
     has_gap |= _certainty(fit) > CLEAR_CUT  # the moments of skewed counts can hide a gap
     continuum = share >= ONE_DIMENSION and (contest.one_will_do or not has_gap)
     if continuum:
         reason = "a continuum describes them at least as well" if contest.one_will_do else "no gap lies between them"
         sentences.append(f"The classes are ordered slices of one dimension rather than kinds: {reason}.")
-    return Verdict(table, bool(contest.rivals[0].trial.bic > contest.bic), continuum, " ".join(sentences))
+    return Verdict(table, supported, continuum, " ".join(sentences))
 
 
 def _certainty(fit: FitResults) -> float:

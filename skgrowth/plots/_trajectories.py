@@ -42,6 +42,8 @@ class TrajectoryDisplay(Display):
     shares : ndarray of shape (n_classes,)
     observed : DataFrame, optional
         ``class`` (by number), ``time`` and ``mean``.
+    adjusted : bool, default=False
+        Whether those means are adjusted for covariates or exposure, as the legend then says.
     alpha : float, default=0.05
         The bands have level 1 - alpha.
     xlabel, ylabel, title : str
@@ -62,6 +64,7 @@ class TrajectoryDisplay(Display):
     curves: pd.DataFrame
     shares: Floats
     observed: pd.DataFrame | None = None
+    adjusted: bool = False
     alpha: float = 0.05
     xlabel: str = "time"
     ylabel: str = "outcome"
@@ -116,6 +119,7 @@ class TrajectoryDisplay(Display):
             curves=curves,
             shares=own_shares(fit, outcome),
             observed=observed,
+            adjusted=is_adjusted(fit),
             alpha=alpha,
             title=profile_title(profile),
             **axis_labels(fit, outcome, xlabel, ylabel),
@@ -134,13 +138,20 @@ class TrajectoryDisplay(Display):
                 style |= marker_style(k)
             keys.append(key(label, **style, linewidth=1.8))
         if self.observed is not None:
-            keys.append(key("observed mean", **marker_style(0) | {"color": GREY}, linestyle=""))
+            label = "observed mean, adjusted" if self.adjusted else "observed mean"
+            keys.append(key(label, **marker_style(0) | {"color": GREY}, linestyle=""))
         if "lower" in self.curves:
             keys.append(band_key(self.alpha))
         ax.set(xlabel=literal(self.xlabel), ylabel=literal(self.ylabel, 45))
         ax.set_title(literal(self.title), loc="left", fontsize="medium")
         legend_beside(ax, [*keys, *follow_up_key(self.curves)])
         return self
+
+
+def is_adjusted(fit: FitResults) -> bool:
+    """Whether the `observed_means` differ from the classes' plain means."""
+    roles = fit.model.roles
+    return bool(roles.growth or roles.varying or roles.group or roles.sizes)
 
 
 def observed_means(

@@ -22,7 +22,7 @@ from skgrowth.plots._disclosure import Disclosure, blanked, rounded_inwards, too
 from skgrowth.plots._residuals import residual_means
 from skgrowth.plots._style import Display
 from skgrowth.plots._survival import event_curves
-from skgrowth.plots._trajectories import observed_means
+from skgrowth.plots._trajectories import is_adjusted, observed_means
 from skgrowth.report._analysis import Analysis
 from skgrowth.report._later_analyses import Later
 
@@ -96,6 +96,7 @@ class Displays:
             curves=disclosure.curves(outcome, self.analysis.errors, self.analysis.alpha),
             shares=own_shares(fit, outcome),
             observed=observed_means(fit, means, outcome),
+            adjusted=is_adjusted(fit),
             alpha=self.analysis.alpha,
             **labels,
         )

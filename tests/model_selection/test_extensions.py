@@ -89,7 +89,7 @@ def test_a_rival_s_covariates_are_those_of_a_fresh_fit():
     X.loc[:20, "x"] = np.nan
     model.set_params(growth_covariates=["age"], membership_covariates=["sex", "arm", "x", "x:age"], group="sex")
     rival = sg.ClassEnumerator(model, 2, n_bootstrap=0).fit(X).rivals_.iloc[0]
-    assert rival["params"] == {"growth_covariates": ["age", "arm", "x"]}
+    assert rival["params"] == {"growth_covariates": ["age", "arm", "x", "x:age"]}
     refit = clone(model).set_params(n_components=1, **rival["params"]).fit(X)
     assert rival["log_likelihood"] == pytest.approx(refit.log_likelihood_, abs=0.5)  # a rival is fitted briefly
 
@@ -99,3 +99,31 @@ def test_the_blrt_can_draw_from_such_a_rival():
     enumeration = sg.ClassEnumerator(model, 2, blrt_null="rival", n_bootstrap=39).fit(X)
     assert "covariates" in enumeration.results_.at[2, "blrt_rival"]
     assert enumeration.results_.at[2, "blrt_p"] > 0.05
+
+
+def test_a_covariate_of_one_factor_is_tried_on_all():
+    X, model = cohort("covariate")
+    enumeration = sg.ClassEnumerator(model.set_params(growth_covariates={"linear": ["x"]}), 2, n_bootstrap=0).fit(X)
+    assert {"growth_covariates": ["x"]} in enumeration.rivals_["params"].tolist()
+    assert not enumeration.supported_
+
+
+def test_variances_by_group_replace_those_by_class():
+    rng = np.random.default_rng(0)
+    arm = np.arange(N) % 2
+    factors = rng.normal(size=(N, 2)) * np.outer(1 + 3 * arm, [1, 0.25])
+    X = pd.DataFrame(factors @ [TIMES**0, TIMES] + rng.normal(0, 0.6, (N, 5))).add_prefix("y_").assign(arm=arm)
+    search = sg.SpecificationSearch(sg.LGMMClassifier(outcome="y", group="arm"), 4, random_state=0).fit(X)
+    assert search.n_components_ == 1
+    assert "factor_variances" in search.best_params_["group_specific"]
+
+
+@pytest.mark.parametrize(
+    ("link", "options", "is_unchecked"),
+    [("event", {}, False), ("event", {"family": "student_t"}, True), ("dropout", {}, True)],
+)
+def test_the_verdict_names_a_link_that_no_rival_can_have(link, options, is_unchecked):
+    X, model = cohort(link)
+    X[X.filter(like="y_").columns] += 8 * X[["arm"]].to_numpy()
+    enumeration = sg.ClassEnumerator(model.set_params(**options), 2, n_bootstrap=0).fit(X)
+    assert ("no rival like this model" in enumeration.verdict_) == is_unchecked

@@ -9,7 +9,8 @@ from scipy.special import expit
 
 import skgrowth as sg
 from skgrowth._optimize.search import NoFiniteStartError
-from skgrowth.model_selection import _search, _trials
+from skgrowth.model_selection import _search, _search_table, _trials
+from skgrowth.model_selection._geometry import NO_PEAK
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
@@ -246,3 +247,12 @@ def test_classes_must_differ_in_their_smooth_course(gap, n_classes):
     found = sg.SpecificationSearch(sg.LGMMClassifier(random_effects=["intercept"]), 2, [{"degree": 6}], random_state=0)
     assert found.fit(Y).n_components_ == n_classes
     assert ("only by a zigzag" in found.verdict_) == (n_classes == 1)
+
+
+def test_a_higher_maximum_that_was_passed_over_is_named():
+    solution = sg.LGMMClassifier(1).fit(timed("rate")).fit_results_.solution
+    values = solution.log_likelihood + np.array([0, 12, 30, -5])
+    starts = {"status": np.array(["proper", NO_PEAK, "spike", NO_PEAK]), "log_likelihood": values}
+    assert not _search_table.about_higher_maxima(solution)
+    (caution,) = _search_table.about_higher_maxima(replace(solution, by_start=starts))
+    assert f"12.0 higher, at which {NO_PEAK}" in caution

@@ -73,20 +73,7 @@ class Association(Component):
         return min(n_rows * len(self.event.hazards), n_effects)
 
     def check_constraints(self) -> None:
-        model, factors = self.model, self.model.factors
-        obstacles = {
-            "mediators, distal outcomes or regressions": factors.paths or model.processes != model.repeated,
-            "an outcome that is not Gaussian": not model.gaussian.all() or model.scale,
-            "nested or indicators": factors.nested
-            or model.specification.nested_effects
-            or model.specification.indicators,
-            "gaps in covariates; impute them": model.covariates,
-            "an estimated shape": any(process.shapes for process in model.processes),
-            "residual_correlation, lagged or free": model.serial or model.links_waves,
-            "allow_improper": model.specification.allow_improper,
-            f"over {MOST_FILTERED_EFFECTS} random effects": factors.n_random > MOST_FILTERED_EFFECTS,
-        }
-        for obstacle in filter(obstacles.get, obstacles):
+        for obstacle in obstacles(self.model):
             raise ValueError(f"event_association cannot be combined with {obstacle}.")
         if self.n_axes > MOST_AXES:
             raise ValueError(
@@ -162,6 +149,22 @@ class Association(Component):
     def describe(self, specification: Specification) -> Iterator[str]:
         values = listed(f"{value.what}{self.model.factors.whose(value.process)}" for value in self.values)
         yield f"hazard: depends on the subject's own current {values}; hazard refers to 0 there"
+
+
+def obstacles(model: Model) -> list[str]:
+    """What in a model rules out a hazard that follows the curve."""
+    factors = model.factors
+    found = {
+        "mediators, distal outcomes or regressions": factors.paths or model.processes != model.repeated,
+        "an outcome that is not Gaussian": not model.gaussian.all() or model.scale,
+        "nested or indicators": factors.nested or model.specification.nested_effects or model.specification.indicators,
+        "gaps in covariates; impute them": model.covariates,
+        "an estimated shape": any(process.shapes for process in model.processes),
+        "residual_correlation, lagged or free": model.serial or model.links_waves,
+        "allow_improper": model.specification.allow_improper,
+        f"over {MOST_FILTERED_EFFECTS} random effects": factors.n_random > MOST_FILTERED_EFFECTS,
+    }
+    return list(filter(found.get, found))
 
 
 def _current_values(model: Model, wanted: Any) -> Iterator[CurrentValue]:
