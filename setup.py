@@ -63,7 +63,7 @@ class BuildExtensions(build_ext):
 extensions = [
     *(extension(f"{KERNELS}/estep_{name}", ALWAYS_INLINE, *flags) for name, flags in INSTRUCTION_SETS.items()),
     *(extension(f"{KERNELS}/{name}") for name in ("algebra", "integrals", "likelihood", "packing")),
-    extension("skgrowth/_autodiff/tape"),
+    *(extension(f"skgrowth/_autodiff/{name}") for name in ("recorder", "tape")),
     extension("skgrowth/_optimize/lbfgs"),
 ]
 checked = os.environ.get("SKGROWTH_BOUNDSCHECK") == "1"

@@ -1,102 +1,30 @@
-"""Record ordinary arithmetic as a tape that compiled code can run and differentiate."""
+"""Functions and derivatives of recorded arithmetic."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from skgrowth._autodiff.tape import Operation, Tape
+from skgrowth._autodiff.recorder import Expression, add_scaled
+from skgrowth._autodiff.tape import Operation
 
-Value: TypeAlias = "Expression | float"
-
-
-class Recorder:
-    """Repeated arithmetic is recorded once, so parameters that are tied cost nothing extra."""
-
-    def __init__(self) -> None:
-        self.input_index: dict[Hashable, int] = {}
-        self._nodes: dict[tuple[int, int, int, float], int] = {}
-
-    def node(self, operation: Operation, a: int = 0, b: int = 0, constant: float = 0.0) -> "Expression":
-        return Expression(self, self._nodes.setdefault((operation, a, b, constant), len(self._nodes)))
-
-    def input(self, key: Hashable) -> "Expression":
-        """The input of this key, made on first use."""
-        return self.node(Operation.INPUT, constant=self.input_index.setdefault(key, len(self.input_index)))
-
-    def index(self, value: Value) -> int:
-        return (value if isinstance(value, Expression) else self.node(Operation.CONSTANT, constant=value)).index
-
-    @property
-    def nodes(self) -> list[tuple[int, int, int, float]]:
-        return list(self._nodes)
-
-    def slopes(self, values: Sequence[Value], along: "Expression") -> list[Value]:
-        """Record the derivatives of some values along one input. Those that are zero throughout come as 0.0."""
-        indices = [self.index(value) for value in values]
-        found: defaultdict[int, Value] = defaultdict(float, {along.index: 1.0})
-        for at, (operation, a, b, constant) in enumerate(self.nodes[: max(indices) + 1]):
-            if operation == Operation.SUM:
-                found[at] = add_scaled(found[a], constant, found[b])
-            elif operation == Operation.PRODUCT:
-                found[at] = Expression(self, a) * found[b] + Expression(self, b) * found[a]
-            elif operation in _DERIVATIVES and found[a] != 0:
-                found[at] = _DERIVATIVES[operation](Expression(self, a), Expression(self, at)) * found[a]
-        return [found[at] for at in indices]
-
-    def tape(self, outputs: Sequence[Value]) -> Tape:
-        indices = np.array([self.index(value) for value in outputs], dtype=np.intp)
-        nodes = np.array(self.nodes, dtype=float)
-        return Tape(len(self.input_index), np.ascontiguousarray(nodes[:, :3], np.intp), nodes[:, 3].copy(), indices)
+Value: TypeAlias = Expression | float
 
 
-class Expression:
-    __slots__ = ("index", "recorder")
-
-    def __init__(self, recorder: Recorder, index: int) -> None:
-        self.recorder, self.index = recorder, index
-
-    def __add__(self, other: Value) -> Value:
-        return add_scaled(other, 1.0, self)
-
-    __radd__ = __add__
-
-    def __sub__(self, other: Value) -> Value:
-        return add_scaled(self, -1.0, other)
-
-    def __rsub__(self, other: float) -> Value:
-        return add_scaled(other, -1.0, self)
-
-    def __mul__(self, other: Value) -> Value:
-        if isinstance(other, Expression):
-            return self.recorder.node(Operation.PRODUCT, *sorted((self.index, other.index)))
-        return add_scaled(0.0, other, self)
-
-    __rmul__ = __mul__
-
-    def __truediv__(self, other: Value) -> Value:
-        return self * (1.0 / other)
-
-    def __rtruediv__(self, other: float) -> Value:
-        return self.recorder.node(Operation.INVERSE, self.index) * other if other else 0.0
-
-
-def add_scaled(base: Value, scale: float, term: Value) -> Value:
-    """base + scale * term, in at most one node."""
-    if not isinstance(term, Expression):
-        return base + scale * term if scale * term else base
-    if scale == 0:
-        return base
-    if scale == 1 and not isinstance(base, Expression) and base == 0:
-        return term
-    return term.recorder.node(Operation.SUM, term.recorder.index(base), term.index, float(scale))
-
-
-def combination(scales: Iterable[float], terms: Iterable[Value], base: Value = 0.0) -> Value:
-    for scale, term in zip(scales, terms, strict=True):
-        base = add_scaled(base, scale, term)
-    return base
+def record_slopes(values: Sequence[Value], along: Expression) -> list[Value]:
+    """Record the derivatives of some values along one input. Those that are zero throughout come as 0.0."""
+    recorder = along.recorder
+    indices = [recorder.index(value) for value in values]
+    found: defaultdict[int, Value] = defaultdict(float, {along.index: 1.0})
+    for at, (operation, a, b, constant) in enumerate(recorder.nodes[: max(indices) + 1]):
+        if operation == Operation.SUM:
+            found[at] = add_scaled(found[a], constant, found[b])
+        elif operation == Operation.PRODUCT:
+            found[at] = Expression(recorder, a) * found[b] + Expression(recorder, b) * found[a]
+        elif operation in _DERIVATIVES and found[a] != 0:
+            found[at] = _DERIVATIVES[operation](Expression(recorder, a), Expression(recorder, at)) * found[a]
+    return [found[at] for at in indices]
 
 
 def _function(operation: Operation, on_numbers: Callable[[Any], Any]) -> Callable[[Any], Any]:

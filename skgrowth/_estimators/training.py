@@ -50,7 +50,7 @@ class Training:
     settings: SearchSettings
     weight_type: str | None  # also "none" without weights, and None if it was not stated
     n_subjects: int
-    warnings: tuple[DataWarning, ...]
+    component_warnings: tuple[DataWarning, ...]
 
     @classmethod
     def read(
@@ -81,7 +81,7 @@ class Training:
             read_settings(parameters),
             weight_type,
             n_subjects,
-            _warnings(model, rows, merged),
+            _checked(model, merged),
         )
 
     def respecified(self, parameters: Mapping[str, Any]) -> "Training":
@@ -91,8 +91,16 @@ class Training:
         _refuse_outcomes(self.rows, roles, specification)
         rows, merged = (panel.recoded(self.model.roles, roles) for panel in (self.rows, self.merged))
         model = new_model(roles, specification, merged)
-        warnings = _warnings(model, rows, merged)
-        return replace(self, rows=rows, merged=merged, model=model, specification=specification, warnings=warnings)
+        changed = replace(self, rows=rows, merged=merged, model=model, specification=specification)
+        return replace(changed, component_warnings=_checked(model, merged))
+
+    @cached_property
+    def warnings(self) -> tuple[DataWarning, ...]:
+        """Of all the specifications that a search or the rivals try, only a chosen one is asked for these."""
+        processes = self.model.processes
+        continuous = [each.distribution.has_residual for each in processes]
+        gaussian = [each.gaussian for each in processes]
+        return *suspicions(self.rows, self.model.roles, continuous, gaussian), *self.component_warnings
 
     @cached_property
     def gram(self) -> Floats | None:
@@ -166,11 +174,9 @@ def _with_growth_covariates(roles: Roles, wanted: Any) -> Roles:
     return replace(roles, growth=growth, growth_factors={None: tuple(dict.fromkeys(names))})
 
 
-def _warnings(model: Model, rows: Panel, merged: Panel) -> tuple[DataWarning, ...]:
+def _checked(model: Model, merged: Panel) -> tuple[DataWarning, ...]:
     """A component may also refuse the data."""
-    continuous = [each.distribution.has_residual for each in model.processes]
-    of_the_series = suspicions(rows, model.roles, continuous, [each.gaussian for each in model.processes])
-    return *of_the_series, *(warning for component in model.components for warning in component.check_data(merged))
+    return tuple(warning for component in model.components for warning in component.check_data(merged))
 
 
 def _check_clusters(frame: pd.DataFrame, rows: Panel, roles: Roles, weight_type: str | None) -> None:

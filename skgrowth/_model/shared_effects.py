@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, sqrt
+from skgrowth._autodiff.expression import sqrt
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._autodiff.tape import Tape
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood import quadrature

@@ -35,7 +35,7 @@ class Geometry(NamedTuple):
         cells = model.layout.by_group(internal)
         cells = model.scale.core(cells) if model.scale else cells
         parts = at_waves(model, cells, Inputs.at(model, model.typical))
-        n_waves = model.repeated[-1].waves.stop  # classes of mediators or distal outcomes are none of trajectories
+        n_waves = model.n_repeated_waves  # classes of mediators or distal outcomes are none of trajectories
         waves = np.arange(n_waves)[:: -(-n_waves // MOST_WAVES)]
         means, covariances = parts.mean()[..., waves], parts.covariance(waves)
         discrete = np.array([not each.distribution.has_residual for each in model.processes])[model.owners[waves]]

@@ -5,7 +5,8 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, Value, exp
+from skgrowth._autodiff.expression import Value, exp
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._auxiliary import ParameterKind
 from skgrowth._data.panel import Panel
 from skgrowth._model.components.base import Component, Estimates, Perturbation, Spreads

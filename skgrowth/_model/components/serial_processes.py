@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, Value, exp, log, sin, sqrt
+from skgrowth._autodiff.expression import Value, exp, log, sin, sqrt
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._auxiliary import POSITIVE, AuxiliaryParameter, ParameterKind
 from skgrowth._data.panel import Panel
 from skgrowth._data.summaries import Summaries

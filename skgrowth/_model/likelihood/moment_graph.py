@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood.program import COVARIATES, DESIGN, PARAMETERS, Program, staged
 from skgrowth._model.model import Model

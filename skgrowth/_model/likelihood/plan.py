@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._autodiff.tape import Tape
 from skgrowth._data.panel import Panel
 from skgrowth._model.likelihood import quadrature

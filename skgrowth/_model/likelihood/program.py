@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, Value
+from skgrowth._autodiff.expression import Value
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._autodiff.tape import Operation
 from skgrowth._utils.typing import Floats, Integers
 

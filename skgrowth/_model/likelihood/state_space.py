@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder
+from skgrowth._autodiff.expression import record_slopes
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.packing import Observations, pack_observations, pack_shares
 from skgrowth._model.design_matrix import own_columns
@@ -102,7 +103,7 @@ def _record(model: Model) -> RowProgram:
     slopes = {
         (entry, direction): slope
         for direction, leaf in directions.items()
-        for entry, slope in enumerate(recorder.slopes(entries, leaf))
+        for entry, slope in enumerate(record_slopes(entries, leaf))
         if slope != 0
     }
     program = staged(recorder, [*entries, *slopes.values()])

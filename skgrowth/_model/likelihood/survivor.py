@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.polynomial.legendre import leggauss
 
-from skgrowth._autodiff.expression import Recorder, exp, log
+from skgrowth._autodiff.expression import exp, log
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._data.panel import Panel
 from skgrowth._kernels.packing import aligned_empty
 from skgrowth._model.components.event import Event, FollowUp

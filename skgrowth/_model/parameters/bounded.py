@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, Value, sin
+from skgrowth._autodiff.expression import Value, sin
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._model.parameters.parameter import Guesses, Parameter
 from skgrowth._utils.typing import Floats
 

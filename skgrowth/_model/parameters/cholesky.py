@@ -10,7 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, Value, combination, cos, sin, sqrt
+from skgrowth._autodiff.expression import Value, cos, sin, sqrt
+from skgrowth._autodiff.recorder import Recorder, combination
 from skgrowth._kernels.algebra import triangular_roots
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Guesses, Parameter
@@ -104,20 +105,23 @@ class FactorCovariance:
                         raise ValueError(f"The fixed values give '{entry.key}' a correlation beyond 1.")
 
     def record(self, recorder: Recorder, cells: list[list[Value]]) -> None:
-        for k, axes in enumerate(self.axes if any(self.rows) else ()):
-            lower = self._cholesky(recorder, k)
-            # (axes L)(axes L)', which stays semidefinite in floating point, unlike axes (L L') axes'.
-            root = [
-                [combination(weights[j:], (row[j] for row in lower[j:])) for j in range(len(lower))]
-                for weights in axes.tolist()
-            ]
-            scale = (
-                recorder.input(("factor_scale", k // self.model.layout.n_groups))
-                if self.proportional and lower
-                else 1.0
-            )
-            for at, (i, j) in enumerate(zip(*self.model.layout.triangle, strict=True)):
-                cells[k][self.slots.start + at] = _dot(root[i], root[j]) * (scale * scale)
+        by_cell: dict[int, list[Value]] = {}
+        first_alike = {cell: alike[0] for alike in self.alike for cell in alike}
+        for cell, first in sorted(first_alike.items()):
+            if cell == first:
+                by_cell[cell] = self._entries(recorder, cell)
+            scale = recorder.input(("factor_scale", cell // self.model.layout.n_groups)) if self.proportional else 1.0
+            cells[cell][self.slots] = [entry * (scale * scale) for entry in by_cell[first]]
+
+    def _entries(self, recorder: Recorder, cell: int) -> list[Value]:
+        """Those of (axes L)(axes L)', which stays semidefinite in floating point, unlike axes (L L') axes'."""
+        lower = self._cholesky(recorder, cell)
+        columns = [[row[j] for row in lower[j:]] for j in range(len(lower))]
+        root = [
+            [combination(weights[j:], column) for j, column in enumerate(columns)]
+            for weights in self.axes[cell].tolist()
+        ]
+        return [_dot(root[i], root[j]) for i, j in zip(*self.model.layout.triangle, strict=True)]
 
     def _cholesky(self, recorder: Recorder, k: int) -> list[list[Value]]:
         lower: list[list[Value]] = []

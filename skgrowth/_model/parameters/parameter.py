@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Protocol
 
-from skgrowth._autodiff.expression import Recorder, Value
+from skgrowth._autodiff.expression import Value
+from skgrowth._autodiff.recorder import Recorder
 from skgrowth._auxiliary import AuxiliaryParameter, ParameterKind
 from skgrowth._data.values import Covariate
 from skgrowth._utils.typing import Floats

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Recorder, Value, add_scaled
+from skgrowth._autodiff.expression import Value
+from skgrowth._autodiff.recorder import Recorder, add_scaled
 from skgrowth._auxiliary import ParameterKind
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter

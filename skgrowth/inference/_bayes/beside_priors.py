@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Value, combination, log, sqrt
+from skgrowth._autodiff.expression import Value, log, sqrt
+from skgrowth._autodiff.recorder import combination
 from skgrowth._model.components.random_effects import RandomEffects
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameter import Parameter

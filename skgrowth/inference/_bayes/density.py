@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from skgrowth._autodiff.expression import Expression, Recorder, Value, log
+from skgrowth._autodiff.expression import Value, log, record_slopes
+from skgrowth._autodiff.recorder import Expression, Recorder
 from skgrowth._kernels.likelihood import Likelihood
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
@@ -110,7 +111,7 @@ def _blocks(
 
 def _log_determinant(recorder: Recorder, values: list[Value], inputs: list[Expression]) -> Value:
     """Of the Jacobian, by Gram and Schmidt's method, which needs no choice of pivots."""
-    rows = list(zip(*(recorder.slopes(values, along) for along in inputs), strict=True))
+    rows = list(zip(*(record_slopes(values, along) for along in inputs), strict=True))
     total: Value = 0.0
     while rows:
         first, *rows = rows

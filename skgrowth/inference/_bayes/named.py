@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._autodiff.expression import Value, combination
+from skgrowth._autodiff.expression import Value
+from skgrowth._autodiff.recorder import combination
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._utils.typing import Floats

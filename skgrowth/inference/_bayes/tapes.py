@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from skgrowth._autodiff.expression import Value, add_scaled, cos, exp, log, sin, sqrt
+from skgrowth._autodiff.expression import Value, cos, exp, log, sin, sqrt
+from skgrowth._autodiff.recorder import add_scaled
 from skgrowth._autodiff.tape import Operation, Tape
 from skgrowth._utils.typing import Floats, Integers
 
