@@ -23,7 +23,7 @@ from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.wording import counted, listed, quoted, warn
 from skgrowth.exceptions import DataWarning, IdentificationWarning, SolutionWarning
 from skgrowth.inference._least_squares.estimation import Problem, minimum
-from skgrowth.inference._least_squares.responses import read_responses
+from skgrowth.inference._least_squares.responses import data_warnings, read_responses
 from skgrowth.inference._least_squares.statistics import FEWEST_SUBJECTS, GroupStatistics
 
 METHODS = {
@@ -154,7 +154,8 @@ def least_squares_fit(
     refuse_lost_weights(estimator, sample_weight)
     training = read_responses(estimator, X, sample_weight)
     require_weight_type(training.weight_type, "The weight of a statistic")
-    warn(training.warnings)
+    about_the_data = data_warnings(training)
+    warn(about_the_data)
     sampled, full = training.weight_type == "sampling", method == "adf"
     panel = training.rows.take(training.rows.informative()) if sampled else training.merged
     marginal = full and all(each.distribution.levels is None for each in training.model.processes)
@@ -165,7 +166,7 @@ def least_squares_fit(
     errors = problem.errors(internal, slopes)
     doubts = [*_doubts_of_the_data(groups, full), *_doubts_of_the_solution(mixture, errors, converged)]
     warn(doubts)
-    cautions = [str(each) for each in (*training.warnings, *doubts)]
+    cautions = [str(each) for each in (*about_the_data, *doubts)]
     indices = _fit_indices(problem, internal, slopes)
     return LeastSquaresFit(
         method, training.n_subjects, converged, list(_assumptions(groups)), cautions, mixture, errors, indices

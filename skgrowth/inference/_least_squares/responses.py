@@ -4,7 +4,7 @@ A probit outcome is a normal response that is cut at thresholds. Least squares n
 that a Gaussian model can have, such as correlated outcomes, is open to it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -20,6 +20,7 @@ from skgrowth._model.parameters.ties import is_named
 from skgrowth._model.specification import count_classes
 from skgrowth._utils.typing import Booleans, Floats, Table
 from skgrowth._utils.wording import listed
+from skgrowth.exceptions import DataWarning
 from skgrowth.families import Bernoulli, Family, Gaussian, Ordinal
 from skgrowth.families._base import Distribution, Normal, Outcome
 
@@ -67,11 +68,13 @@ def read_responses(estimator: TrajectoryMixture, X: Table, sample_weight: Any) -
     scales = dict.fromkeys(_first_residuals(training.model), 1.0)
     if scales:
         training = training.respecified(settings | {"fixed": scales | dict(settings["fixed"] or {})})
-    model = training.model
-    continuous: Sequence[bool] = [each.distribution.levels is None for each in model.processes]
-    of_components = (each for component in model.components for each in component.check_data(training.merged))
-    of_the_series = suspicions(training.rows, model.roles, continuous, continuous)
-    return replace(training, warnings=(*of_the_series, *of_components))
+    return training
+
+
+def data_warnings(training: Training) -> tuple[DataWarning, ...]:
+    """Ordered categories stand in the model as continuous responses, but are not screened as such."""
+    continuous = [each.distribution.levels is None for each in training.model.processes]
+    return *suspicions(training.rows, training.model.roles, continuous, continuous), *training.component_warnings
 
 
 def _responses(settings: Mapping[str, Any]) -> Any:
