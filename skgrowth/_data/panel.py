@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._data.roles import Roles, terms_of
+from skgrowth._data.roles import Roles
 from skgrowth._data.values import Covariate
 from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -121,11 +121,7 @@ class Panel:
 
     def with_covariates(self, roles: Roles, coded: Mapping[str, Floats]) -> "Panel":
         """With these (subjects, terms) values of `Roles.single_covariates`, and all that is computed from them."""
-
-        def terms(covariates: Sequence[Covariate]) -> Floats:
-            return np.hstack([np.empty((len(self), 0)), *(each.from_parts(coded) for each in covariates)])
-
-        endpoints = {}
+        terms, endpoints = partial(_terms, coded=coded, n_subjects=len(self)), {}
         for name, values in self.endpoints.items():
             own = terms(roles.endpoints[name].covariates)
             endpoints[name] = np.hstack([values[:, : values.shape[1] - own.shape[1]], own])
@@ -136,17 +132,14 @@ class Panel:
         return changed.with_varying(self._varying_from(roles, coded)) if roles.varying else changed
 
     def recoded(self, own: Roles, other: Roles) -> "Panel":
-        """For roles that differ in which of the membership covariates are growth covariates too."""
+        """For roles whose growth covariates are made from this panel's growth and membership covariates."""
         if own.growth == other.growth:
             return self
-
-        def terms(values: Floats, held: Sequence[Covariate], wanted: Sequence[Covariate]) -> Floats:
-            return values[:, [terms_of(held).index(term) for term in terms_of(wanted)]]
-
-        growth = terms(np.hstack([self.growth, self.membership]), own.growth + own.membership, other.growth)
+        held = np.hstack([self.growth, self.membership])
+        growth = _terms(other.growth, _by_name(held, own.growth + own.membership), len(self))
         if self.covariates is None:
             return replace(self, growth=growth)
-        singles = terms(self.covariates, own.single_covariates, other.single_covariates)
+        singles = _terms(other.single_covariates, _by_name(self.covariates, own.single_covariates), len(self))
         return replace(self, growth=growth, covariates=singles)
 
     def _varying_from(self, roles: Roles, coded: Mapping[str, Floats]) -> Floats:
@@ -254,6 +247,16 @@ class Panel:
         blocks += [] if self.covariates is None else [self.covariates]
         yield from (column.__getitem__ for block in blocks for column in np.where(np.isnan(block), -np.inf, block).T)
         yield from (each.__getitem__ for each in (self.known, self.cluster) if each is not None)
+
+
+def _terms(covariates: Sequence[Covariate], coded: Mapping[str, Floats], n_subjects: int) -> Floats:
+    return np.hstack([np.empty((n_subjects, 0)), *(each.from_parts(coded) for each in covariates)])
+
+
+def _by_name(terms: Floats, covariates: Sequence[Covariate]) -> dict[str, Floats]:
+    """Each covariate's own columns."""
+    ends = np.cumsum([len(each.terms) for each in covariates])
+    return dict(zip((each.name for each in covariates), np.split(terms, ends[:-1], axis=1), strict=True))
 
 
 def _nth_values(visits: Visits, values: Floats, nth: int, rows: Integers) -> Floats:

@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from skgrowth._data.dates import Clock
 from skgrowth._data.far_values import Role
-from skgrowth._data.values import Covariate
+from skgrowth._data.values import Covariate, Interaction
 from skgrowth._utils.typing import Floats
 
 
@@ -182,6 +183,12 @@ def _shared(sources: Iterable[float | str]) -> Floats:
 def columns_of(covariates: Iterable[Covariate]) -> dict[str, Covariate]:
     """The single columns behind covariates and their interactions, by label."""
     return {part.name: part for covariate in covariates for part in covariate.parts}
+
+
+def products_of(covariates: Iterable[Covariate]) -> list[Covariate]:
+    """Those of every two of their columns, and of each with itself."""
+    pairs = combinations_with_replacement(columns_of(covariates).values(), 2)
+    return [Interaction(f"{one.name}:{other.name}", factors=(one, other)) for one, other in pairs]
 
 
 def terms_of(covariates: Iterable[Covariate]) -> list[tuple[Covariate, str]]:

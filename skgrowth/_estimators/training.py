@@ -15,7 +15,7 @@ from skgrowth._data.convert import refuse_gaps
 from skgrowth._data.frames import read_table
 from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import read_known_class
-from skgrowth._data.roles import Roles, columns_of
+from skgrowth._data.roles import Roles, columns_of, products_of
 from skgrowth._data.screening import refuse_unfittable, suspicions
 from skgrowth._model.assembly import new_model, read_panel, resolve, specify
 from skgrowth._model.likelihood.packed import PackedPanel
@@ -165,10 +165,11 @@ class Training:
 
 
 def _with_growth_covariates(roles: Roles, wanted: Any) -> Roles:
-    """`wanted` is the stated option, or a list of all its covariates and perhaps some of those of membership."""
+    """`wanted` is the stated option, or a list of all its covariates with perhaps those of membership, or products."""
     if not is_list(wanted):
         return roles
-    added = [each for each in roles.membership if each.name in wanted]
+    possible = {each.name: each for each in (*products_of(roles.growth), *roles.membership, *roles.growth)}
+    added = [possible[name] for name in wanted if name in possible]
     names = [name for each in roles.growth_factors.values() for name in each] + [each.name for each in added]
     growth = tuple(dict.fromkeys([*roles.growth, *added, *columns_of(added).values()]))
     return replace(roles, growth=growth, growth_factors={None: tuple(dict.fromkeys(names))})

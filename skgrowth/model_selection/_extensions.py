@@ -8,13 +8,18 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from skgrowth._data.roles import Roles
+import numpy as np
+
+from skgrowth._data.roles import Roles, products_of, terms_of
+from skgrowth._estimators.training import Training
 from skgrowth._model.components.association import obstacles
 from skgrowth._model.model import Model
 from skgrowth._model.specification import PSI_KINDS, as_names
 from skgrowth._utils.wording import listed
 
 COVARIATES = "covariates that act on the curve itself"
+PRODUCTS = "covariates whose effects interact or curve"
+MOST_PRODUCTS = 10  # terms
 CLUSTERS = "clusters whose slopes vary"
 BY_GROUP = {
     "residual variances that differ by group": ("residual_variances",),
@@ -31,14 +36,16 @@ class Extension(NamedTuple):
     params: dict[str, Any]  # of the estimator
 
 
-def extensions(settings: Mapping[str, Any], model: Model, factors: tuple[str, ...]) -> Iterator[Extension]:
+def extensions(settings: Mapping[str, Any], training: Training, factors: tuple[str, ...]) -> Iterator[Extension]:
     """Those that the model lacks. `factors` are the growth factors that its outcomes share, from the intercept on."""
-    roles, nested = model.roles, settings["nested"]
+    model, roles, nested = training.model, training.model.roles, settings["nested"]
+    stated = [name for names in roles.growth_factors.values() for name in names]
     at_hand = {*roles.growth, *roles.membership}  # an interaction needs its parts beside it
     added = [each.name for each in roles.membership if at_hand.issuperset(each.parts) and each != roles.group]
     if not set(added) <= _on_every_factor(roles):
-        stated = [name for names in roles.growth_factors.values() for name in names]
         yield Extension(COVARIATES, {"growth_covariates": list(dict.fromkeys(stated + added))})
+    if products := _lacking_products(training, stated):
+        yield Extension(PRODUCTS, {"growth_covariates": list(dict.fromkeys(stated + products))})
     has_slopes = len(factors) > 1 and not model.repeated[0].free
     if nested is not None and has_slopes and set(as_names(nested.effects)) <= {"intercept", "membership"}:
         effects = list(dict.fromkeys([*factors[:2], *as_names(nested.effects)]))
@@ -48,6 +55,19 @@ def extensions(settings: Mapping[str, Any], model: Model, factors: tuple[str, ..
             yield Extension(feature, {"group_specific": list(kinds)})
     if settings["event"] is not None:
         yield from _of_the_hazard(settings)
+
+
+def _lacking_products(training: Training, stated: list[str]) -> list[str]:
+    """The growth covariates' interactions, and the squares of numbers with over two values; unless they are many."""
+    roles, present = training.model.roles, {frozenset(name.split(":")) for name in stated if ":" in name}
+    columns = zip(terms_of(roles.growth), training.merged.growth.T, strict=True)
+    graded = {each.name for (each, _), values in columns if len(np.unique(values[~np.isnan(values)])) > 2}
+    found = []
+    for product in products_of(each for each in roles.growth if each.name in stated):
+        names = frozenset(part.name for part in product.parts)
+        if names not in present and (len(names) > 1 or names <= graded):
+            found.append(product)
+    return [each.name for each in found] if len(terms_of(found)) <= MOST_PRODUCTS else []
 
 
 def _of_the_hazard(settings: Mapping[str, Any]) -> Iterator[Extension]:

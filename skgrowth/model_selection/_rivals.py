@@ -202,7 +202,7 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
 
     if varying:
         yield "subjects who vary by degrees", varying
-    for extension in extensions(settings, model, common_factors(training)):
+    for extension in extensions(settings, training, common_factors(training)):
         yield extension.feature, varying | extension.params
     if model.specification.correlated and not exact and n_waves > 2 and len(random) < 2:  # its families are settled
         yield "subjects whose slopes vary", {"random_effects": [*common_factors(training)[:2], *further]}

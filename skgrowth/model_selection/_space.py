@@ -78,7 +78,7 @@ class Space:
         self.all_waves = sum(len(process.labels) for process in processes)
         self.covariates_at_waves = covariates_at_waves(parameters)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
-        possible = list(extensions({**DEFAULTS, **parameters}, training.model, self.factors))
+        possible = list(extensions({**DEFAULTS, **parameters}, training, self.factors))
         self.extensions = [each for each in possible if free(*each.params)]
         self.lacks_an_extension = len(self.extensions) < len(possible)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes

@@ -127,3 +127,18 @@ def test_the_verdict_names_a_link_that_no_rival_can_have(link, options, is_unche
     X[X.filter(like="y_").columns] += 8 * X[["arm"]].to_numpy()
     enumeration = sg.ClassEnumerator(model.set_params(**options), 2, n_bootstrap=0).fit(X)
     assert ("no rival like this model" in enumeration.verdict_) == is_unchecked
+
+
+@pytest.mark.parametrize("products", [["x:x", "x:arm"], ["x:arm"]], ids=["a number", "two values"])
+def test_covariates_that_interact_or_curve_have_a_rival(products):
+    X, _ = cohort("mediator")
+    X["x"] = X["x"] if "x:x" in products else (X["x"] > 0) * 2.0
+    effect = X[products[0].split(":")].prod(axis=1)
+    X[X.filter(like="y_").columns] += np.outer(effect, TIMES)
+    model = sg.LGMMClassifier(outcome="y", growth_covariates=["x", "arm"], random_state=0, missing_values=[])
+    enumeration = sg.ClassEnumerator(model, 2, n_bootstrap=0).fit(X)
+    rival = enumeration.rivals_.iloc[0]
+    assert not enumeration.supported_
+    assert rival["params"] == {"growth_covariates": ["x", "arm", *products]}
+    refit = clone(model).set_params(n_components=1, **rival["params"]).fit(X)
+    assert rival["log_likelihood"] == pytest.approx(refit.log_likelihood_, abs=0.05)
