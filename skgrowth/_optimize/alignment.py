@@ -40,6 +40,8 @@ def matched(parameterization: Parameterization, panel: Panel, reference: Floats,
 
 def keeps_roles(parameterization: Parameterization, panel: Panel, reference: Floats, posteriors: Floats) -> bool:
     """Whether the classes can be `matched`. Where they differ in kind, a fit may give a shape to other subjects."""
+    if len(parameterization.exchangeable) == 1:
+        return True
     posteriors = posteriors[:, matched(parameterization, panel, reference, posteriors)]
     for name in parameterization.specification.sides or [None]:
         margin = parameterization.margin(name)
@@ -52,7 +54,7 @@ def matched_or_refused(
     parameterization: Parameterization, panel: Panel, reference: Floats, posteriors: Floats
 ) -> Integers:
     """For fits whose estimates are to be put together."""
-    if len(parameterization.exchangeable) > 1 and not keeps_roles(parameterization, panel, reference, posteriors):
+    if not keeps_roles(parameterization, panel, reference, posteriors):
         raise ValueError(
             "The classes have shapes or constraints of their own, and the fits gave those to different groups of "
             "subjects, so their estimates do not correspond. Give all classes the same degree and constraints."

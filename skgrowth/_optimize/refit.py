@@ -8,7 +8,6 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._optimize.alignment import keeps_roles, matched
 from skgrowth._optimize.class_path import ClassPath, SearchSettings
 from skgrowth._optimize.search import Search
-from skgrowth._utils.typing import Floats
 
 
 def refit(
@@ -37,11 +36,9 @@ def refit(
     if not len(found.maxima()):
         return None, found
     reference, maxima = original.evaluate(panel)[1], found.runs.internal[found.maxima()]
-
-    def posteriors(internal: Floats) -> Floats:
-        return FittedMixture(parameterization, internal).evaluate(panel)[1]
-
-    in_their_roles = (each for each in maxima if keeps_roles(parameterization, panel, reference, posteriors(each)))
-    internal = next(in_their_roles, maxima[0]) if len(parameterization.exchangeable) > 1 else maxima[0]
-    order = matched(parameterization, panel, reference, posteriors(internal))
+    for internal in [*maxima, maxima[0]]:  # the best comes once more, in case none keeps the roles
+        posteriors = FittedMixture(parameterization, internal).evaluate(panel)[1]
+        if keeps_roles(parameterization, panel, reference, posteriors):
+            break
+    order = matched(parameterization, panel, reference, posteriors)
     return FittedMixture(parameterization, internal[order]).oriented(), found

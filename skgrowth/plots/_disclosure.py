@@ -127,7 +127,7 @@ class Disclosure:
 
     def hidden_survival(self, curves: pd.DataFrame) -> Booleans:
         """The rows of a table by class, and perhaps by cause, that rest on too few subjects or events."""
-        small = curves.index.get_level_values("class").isin(self.fit.classes()[self.small_classes()])
+        small = of_classes(curves, self.small_classes(), self.fit)
         if "cause" in curves.index.names:
             return small | curves.index.get_level_values("cause").isin(self.rare_causes)
         return small | bool(self.rare_causes)
@@ -179,6 +179,11 @@ class Disclosure:
             if free.any() and self.thin_waves()[process.waves][~free].any():
                 factors.update(self.fit.model.factors.columns[process.number])
         return factors
+
+
+def of_classes(table: pd.DataFrame, chosen: Booleans, fit: FitResults) -> Booleans:
+    """The rows of some of the model's classes."""
+    return table.index.get_level_values("class").isin(fit.classes()[chosen])
 
 
 def _rare_causes(fit: FitResults, panel: Panel, fewest: int) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from skgrowth._results.results import FitResults
 from skgrowth._utils.typing import Booleans, Table
-from skgrowth.plots._disclosure import Disclosure
+from skgrowth.plots._disclosure import Disclosure, of_classes
 from skgrowth.report._cells import WITHHELD
 
 # The warnings about the data quote its extremes, each of which is one subject's.
@@ -35,11 +35,6 @@ def without_rows(table: pd.DataFrame, rows: ArrayLike) -> pd.DataFrame:
 def without_classes(table: pd.DataFrame, small: Booleans, fit: FitResults) -> pd.DataFrame:
     """`without_rows`, for a table with a ``class`` in its index."""
     return without_rows(table, of_classes(table, small, fit))
-
-
-def of_classes(table: pd.DataFrame, chosen: Booleans, fit: FitResults) -> Booleans:
-    """The rows of some of the model's classes."""
-    return table.index.get_level_values("class").isin(fit.classes()[chosen])
 
 
 def without_cells(table: pd.DataFrame, cells: Booleans) -> pd.DataFrame:
