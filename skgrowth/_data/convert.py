@@ -10,7 +10,7 @@ import pandas as pd
 from skgrowth._data.clusters import read_clusters
 from skgrowth._data.histories import read_visits
 from skgrowth._data.panel import Panel
-from skgrowth._data.roles import Roles, columns_of
+from skgrowth._data.roles import Roles, columns_of, stacked_terms
 from skgrowth._data.values import Covariate, MissingCovariateError, level_positions, number_block, numbers
 from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats
@@ -41,10 +41,8 @@ def convert(frame: pd.DataFrame, roles: Roles) -> Panel:
 
 def coded_terms(frame: pd.DataFrame, covariates: Sequence[Covariate]) -> Floats:
     """Subject-level covariates, coded as (subjects, terms); NaN where one is missing."""
-    if not covariates:
-        return np.empty((len(frame), 0))
-    coded = {label: column.code(frame[label]) for label, column in columns_of(covariates).items()}
-    return np.hstack([covariate.from_parts(coded) for covariate in covariates])
+    coded = {part: part.code(frame[part.name]) for each in covariates for part in each.parts}
+    return stacked_terms(covariates, coded.__getitem__, len(frame))
 
 
 def subject_terms(frame: pd.DataFrame, covariates: Sequence[Covariate], remedy: str = _IMPUTE) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._data.roles import Roles
+from skgrowth._data.roles import Roles, columns_of, stacked_terms
 from skgrowth._data.values import Covariate
 from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -121,7 +121,8 @@ class Panel:
 
     def with_covariates(self, roles: Roles, coded: Mapping[str, Floats]) -> "Panel":
         """With these (subjects, terms) values of `Roles.single_covariates`, and all that is computed from them."""
-        terms, endpoints = partial(_terms, coded=coded, n_subjects=len(self)), {}
+        code = partial(_code, coded, [(roles.group, self.group)])
+        terms, endpoints = partial(stacked_terms, code=code, n_subjects=len(self)), {}
         for name, values in self.endpoints.items():
             own = terms(roles.endpoints[name].covariates)
             endpoints[name] = np.hstack([values[:, : values.shape[1] - own.shape[1]], own])
@@ -132,15 +133,21 @@ class Panel:
         return changed.with_varying(self._varying_from(roles, coded)) if roles.varying else changed
 
     def recoded(self, own: Roles, other: Roles) -> "Panel":
-        """For roles whose growth covariates are made from this panel's growth and membership covariates."""
-        if own.growth == other.growth:
+        """For roles whose covariates and group are made from the same columns as this panel's."""
+        if own.subject_covariates == other.subject_covariates and own.group == other.group:
             return self
-        held = np.hstack([self.growth, self.membership])
-        growth = _terms(other.growth, _by_name(held, own.growth + own.membership), len(self))
-        if self.covariates is None:
-            return replace(self, growth=growth)
-        singles = _terms(other.single_covariates, _by_name(self.covariates, own.single_covariates), len(self))
-        return replace(self, growth=growth, covariates=singles)
+        coded = _by_name(np.hstack([self.growth, self.membership]), own.growth + own.membership)
+        if self.covariates is not None:
+            coded |= _by_name(self.covariates, own.single_covariates)
+        group = self.group if other.group else None
+        if other.group and other.group != own.group:
+            at_levels = columns_of(own.subject_covariates)[other.group.name].at_levels(other.group.levels or ())
+            group = np.abs(coded[other.group.name][:, None] - at_levels).sum(axis=-1).argmin(axis=1)
+        code = partial(_code, coded, [(own.group, self.group), (other.group, group)])
+        terms = partial(stacked_terms, code=code, n_subjects=len(self))
+        singles = None if self.covariates is None else terms(other.single_covariates)
+        growth, membership = terms(other.growth), terms(other.membership)
+        return replace(self, growth=growth, membership=membership, group=group, covariates=singles)
 
     def _varying_from(self, roles: Roles, coded: Mapping[str, Floats]) -> Floats:
         varying, subject, first = self.visits.cells.varying.copy(), self.visits.subject, 0
@@ -249,8 +256,14 @@ class Panel:
         yield from (each.__getitem__ for each in (self.known, self.cluster) if each is not None)
 
 
-def _terms(covariates: Sequence[Covariate], coded: Mapping[str, Floats], n_subjects: int) -> Floats:
-    return np.hstack([np.empty((n_subjects, 0)), *(each.from_parts(coded) for each in covariates)])
+def _code(
+    coded: Mapping[str, Floats], groups: Sequence[tuple[Covariate | None, Integers | None]], column: Covariate
+) -> Floats:
+    """A column's terms. That of a group may count as a number too, so its terms are made from the subjects' groups."""
+    for group, members in groups:
+        if group and group.name == column.name:
+            return column.at_levels(group.levels or ())[members]
+    return coded[column.name]
 
 
 def _by_name(terms: Floats, covariates: Sequence[Covariate]) -> dict[str, Floats]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skgrowth._data.cells import Flat, holds_lists
+from skgrowth._data.cells import Flat, holds_lists, one_each
 from skgrowth._data.clock import (
     given_times,
     refuse_disorder,
@@ -78,12 +78,7 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         )
         for name, each in (settings["time_varying"] or {}).items()
     }
-    group, membership = (
-        _group(frame, settings),
-        _covariates(frame, settings["membership_covariates"], "membership_covariates"),
-    )
-    if group and settings["n_components"] != 1 and group.name not in (covariate.name for covariate in membership):
-        membership.append(group)  # so that each group has class shares of its own
+    membership = _covariates(frame, settings["membership_covariates"], "membership_covariates")
     clocks = _clocks(per_wave, outcomes, settings)
     roles = Roles(
         tuple(labels),
@@ -96,16 +91,16 @@ def resolve_roles(frame: pd.DataFrame, named: bool, settings: Mapping[str, Any],
         tuple(membership),
         tuple(Covariate.learn(name, _stacked(frame, each)) for name, each in varying.items()),
         tuple(varying.values()),
-        group,
-        frame.attrs.get(CLOCK),
-        None if set(sizes) == {1.0} else tuple(sizes),
-        dict(_endpoints(frame, settings, endpoints)),
+        clock=frame.attrs.get(CLOCK),
+        sizes=None if set(sizes) == {1.0} else tuple(sizes),
+        endpoints=dict(_endpoints(frame, settings, endpoints)),
         reckoning=settled_clock(frame, clocks if lists else [], settings),
         causes=tuple(map(str, _statuses_by_cause(settings["event"]))),
         inflation={name: tuple(covariate.name for covariate in each) for name, each in inflation.items() if each},
         two_part=isinstance(settings["outcome"], TwoPart),
         cluster=_cluster(labels, settings["nested"]),
     )
+    roles = with_group(roles, frame, settings, add_shares=settings["n_components"] != 1)
     described = Counter([*columns, *lists.values(), *roles.endpoint_labels])
     described -= Counter({*columns[series[0].waves], *lists.values()} if roles.two_part else ())
     given = roles.given.union(columns_of(roles.endpoint_covariates))
@@ -287,13 +282,27 @@ def _statuses_by_cause(event: Any) -> Mapping[Any, Any]:
     return parts[1]
 
 
-def _group(frame: pd.DataFrame, settings: Mapping[str, Any]) -> Covariate | None:
-    labels = _optional(list(frame.columns), settings, "group")
+def with_group(roles: Roles, frame: pd.DataFrame, settings: Mapping[str, Any], *, add_shares: bool) -> Roles:
+    """Each group has class shares and mean curves of its own, which leave it no effect as a growth covariate."""
+    labels = _optional(list(roles.labels), settings, "group")
     if not labels:
-        return None
+        return roles
+    group = roles.group or _group(frame, labels)
+    acts_on_shares = any(each.name == group.name for each in roles.membership)
+    membership = (*roles.membership, group) if add_shares and not acts_on_shares else roles.membership
+    by_factor = {
+        key: tuple(name for name in names if name != group.name) for key, names in roles.growth_factors.items()
+    }
+    others = [each for each in roles.growth if each.name != group.name]
+    is_needed = group.name in set(columns_of(others)).union(*roles.inflation.values())
+    growth = roles.growth if is_needed else tuple(others)
+    return replace(roles, group=group, membership=membership, growth=growth, growth_factors=by_factor)
+
+
+def _group(frame: pd.DataFrame, labels: list[str]) -> Covariate:
     if len(labels) > 1 or frame[labels[0]].isna().all():
         raise ValueError(f"group must be one column with two or more values, but is {quoted(labels)}.")
-    column = frame[labels[0]]
+    column = one_each(frame[labels[0]])
     numeric = pd.api.types.is_numeric_dtype(column.infer_objects())
     return Covariate.learn(labels[0], column.astype("category") if numeric else column)
 

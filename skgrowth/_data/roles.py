@@ -1,7 +1,7 @@
 """Which column of X plays which part. That is resolved at fit, and holds for all later data."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -183,6 +183,12 @@ def _shared(sources: Iterable[float | str]) -> Floats:
 def columns_of(covariates: Iterable[Covariate]) -> dict[str, Covariate]:
     """The single columns behind covariates and their interactions, by label."""
     return {part.name: part for covariate in covariates for part in covariate.parts}
+
+
+def stacked_terms(covariates: Iterable[Covariate], code: Callable[[Covariate], Floats], n_subjects: int) -> Floats:
+    """(subjects, terms), from the terms that `code` gives for each single column."""
+    terms = [each.from_parts({part.name: code(part) for part in each.parts}) for each in covariates]
+    return np.hstack(terms) if terms else np.empty((n_subjects, 0))
 
 
 def products_of(covariates: Iterable[Covariate]) -> list[Covariate]:

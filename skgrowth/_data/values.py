@@ -221,6 +221,10 @@ class Covariate:
     def from_parts(self, coded: Mapping[str, Floats]) -> Floats:
         return coded[self.name]
 
+    def at_levels(self, levels: Sequence[str]) -> Floats:
+        """(levels, terms), for a column that is also read as a group with these levels."""
+        return np.array(levels, float)[:, None] if self.levels is None else np.eye(len(levels))[:, 1:]
+
     def code(self, column: pd.Series) -> Floats:
         """(rows, terms), NaN where the covariate is missing."""
         if self.levels is None:

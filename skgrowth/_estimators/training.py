@@ -15,6 +15,7 @@ from skgrowth._data.convert import refuse_gaps
 from skgrowth._data.frames import read_table
 from skgrowth._data.panel import Panel
 from skgrowth._data.per_subject import read_known_class
+from skgrowth._data.resolve import with_group
 from skgrowth._data.roles import Roles, columns_of, products_of
 from skgrowth._data.screening import refuse_unfittable, suspicions
 from skgrowth._model.assembly import new_model, read_panel, resolve, specify
@@ -85,11 +86,16 @@ class Training:
         )
 
     def respecified(self, parameters: Mapping[str, Any]) -> "Training":
-        """The same columns under another shape, family or covariance, or with more of them acting on the curves."""
+        """The same columns under another shape, family or covariance, or with more of them acting on the curves.
+
+        One of the covariates may also become the group.
+        """
         roles = _with_growth_covariates(self.model.roles, parameters["growth_covariates"])
+        roles = with_group(roles, self.frame, parameters, add_shares=self.model.roles.group is None)
         specification = specify(roles, parameters)
         _refuse_outcomes(self.rows, roles, specification)
         rows, merged = (panel.recoded(self.model.roles, roles) for panel in (self.rows, self.merged))
+        merged = merged if roles.group == self.model.roles.group else rows.merged()
         model = new_model(roles, specification, merged)
         changed = replace(self, rows=rows, merged=merged, model=model, specification=specification)
         return replace(changed, component_warnings=_checked(model, merged))

@@ -138,5 +138,8 @@ def _with_rows(fit: FitResults, sample_weight: Any, known_class: Any) -> FitResu
         known = labels if labels is not None and known.recognises(labels) else known
     for name, given, values in (("sample_weight", sample_weight, weights), ("known_class", known_class, known)):
         if given is not None and not isinstance(values, np.ndarray):
-            raise ValueError(f"{name} is not what the model was fitted with, in the order of the rows of X.")
+            raise ValueError(
+                f"{name} is not what the model was fitted with, in the order of the rows of X. A file holds no "
+                "index, so put a Series in that order first, with .reindex(X.index)."
+            )
     return replace(fit, training=replace(training, weights=weights, known=known))

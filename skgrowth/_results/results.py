@@ -129,7 +129,7 @@ class FitResults:
         if self.remembered and self.remembered[0] is X:
             return self.remembered[1:]
         frame, panel = self.read(X)
-        return frame, self.training.restored(panel, required=training)
+        return frame, self.training.restored(panel, self.model.roles, required=training)
 
     def was_fitted_to(self, panel: Panel) -> bool:
         """Whether these are the training subjects, in any order."""

@@ -38,10 +38,11 @@ class TrainingData:
     known: Integers | Withheld | None  # as they were passed to fit
     numbers: tuple[int, ...] | None = None  # what each of those is now, if the classes have been renumbered
 
-    def restored(self, panel: Panel, *, required: bool) -> Panel:
+    def restored(self, panel: Panel, roles: Roles, *, required: bool) -> Panel:
         """With the weights and known classes of the fit. Other data will do if it had no weights, unless `required`."""
         if digest(panel) != self.digest:
-            if required or self.weights is not None:
+            is_reordered = self.n_known and np.allclose(fingerprint(panel, roles), self.fingerprint, rtol=1e-10, atol=0)
+            if required or self.weights is not None or is_reordered:  # the known classes would be lost
                 raise ValueError("X must be the data that the model was fitted to, with the rows in the same order.")
             return panel
         if isinstance(self.weights, Withheld) or isinstance(self.known, Withheld):

@@ -9,8 +9,10 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from skgrowth._data.roles import Roles, products_of, terms_of
+from skgrowth._data.cells import one_each
+from skgrowth._data.roles import Roles, columns_of, products_of, terms_of
 from skgrowth._estimators.training import Training
 from skgrowth._model.components.association import obstacles
 from skgrowth._model.model import Model
@@ -21,11 +23,13 @@ COVARIATES = "covariates that act on the curve itself"
 PRODUCTS = "covariates whose effects interact or curve"
 MOST_PRODUCTS = 10  # terms
 CLUSTERS = "clusters whose slopes vary"
+CORRELATED = "outcomes that correlate within a class"
 BY_GROUP = {
-    "residual variances that differ by group": ("residual_variances",),
-    "factor variances that differ by group": PSI_KINDS,
-    "variances that differ by group": (*PSI_KINDS, "residual_variances"),
+    "residual variances": ("residual_variances",),
+    "factor variances": PSI_KINDS,
+    "variances": (*PSI_KINDS, "residual_variances"),
 }
+MOST_GROUPS, FEWEST_MEMBERS = 4, 20  # of a covariate that may serve as the group
 BASELINE = "a piecewise hazard"
 #: What a hazard may follow, and the most classes to try that with. Each class takes an integral over curves.
 ASSOCIATIONS = {("level",): 3, ("level", "slope"): 2}
@@ -34,6 +38,7 @@ ASSOCIATIONS = {("level",): 3, ("level", "slope"): 2}
 class Extension(NamedTuple):
     feature: str
     params: dict[str, Any]  # of the estimator
+    searched: bool = True  # otherwise a search has no need of it, and it is only a rival
 
 
 def extensions(settings: Mapping[str, Any], training: Training, factors: tuple[str, ...]) -> Iterator[Extension]:
@@ -41,7 +46,8 @@ def extensions(settings: Mapping[str, Any], training: Training, factors: tuple[s
     model, roles, nested = training.model, training.model.roles, settings["nested"]
     stated = [name for names in roles.growth_factors.values() for name in names]
     at_hand = {*roles.growth, *roles.membership}  # an interaction needs its parts beside it
-    added = [each.name for each in roles.membership if at_hand.issuperset(each.parts) and each != roles.group]
+    added = [each.name for each in roles.membership if at_hand.issuperset(each.parts)]
+    added = [name for name in added if not roles.group or name != roles.group.name]
     if not set(added) <= _on_every_factor(roles):
         yield Extension(COVARIATES, {"growth_covariates": list(dict.fromkeys(stated + added))})
     if products := _lacking_products(training, stated):
@@ -50,11 +56,28 @@ def extensions(settings: Mapping[str, Any], training: Training, factors: tuple[s
     if nested is not None and has_slopes and set(as_names(nested.effects)) <= {"intercept", "membership"}:
         effects = list(dict.fromkeys([*factors[:2], *as_names(nested.effects)]))
         yield Extension(CLUSTERS, {"nested": replace(nested, effects=effects)})
-    if roles.group and not settings["group_specific"]:
-        for feature, kinds in BY_GROUP.items():
-            yield Extension(feature, {"group_specific": list(kinds)})
+    if not settings["group_specific"]:
+        yield from _of_the_variances(training)
     if settings["event"] is not None:
         yield from _of_the_hazard(settings)
+
+
+def _of_the_variances(training: Training) -> Iterator[Extension]:
+    """They may differ by the stated group; or, without one, by a covariate such as a trial's arm.
+
+    Classes can copy a covariate's groups only if it acts on their shares. If not, they have no peaks of their own.
+    """
+    roles = training.model.roles
+    for name in [roles.group.name] if roles.group else columns_of(roles.subject_covariates):
+        if roles.group or _makes_a_few_groups(one_each(training.frame[name])):
+            group, searched = {} if roles.group else {"group": name}, name in columns_of(roles.membership)
+            for variances, kinds in BY_GROUP.items():
+                yield Extension(f"{variances} that differ by {name}", group | {"group_specific": list(kinds)}, searched)
+
+
+def _makes_a_few_groups(column: pd.Series) -> bool:
+    sizes = np.bincount(pd.factorize(column.dropna())[0])
+    return bool(column.notna().all() and 1 < len(sizes) <= MOST_GROUPS and sizes.min() >= FEWEST_MEMBERS)
 
 
 def _lacking_products(training: Training, stated: list[str]) -> list[str]:
@@ -92,10 +115,14 @@ def extended_features(model: Model) -> Iterator[str]:
     roles = model.roles
     if any(each.name in _on_every_factor(roles) for each in roles.membership):
         yield COVARIATES
+    if model.specification.correlated and not roles.two_part:
+        yield CORRELATED
+    if any(extra.term is not None for extra in model.factors.extras.values()):
+        yield "a time-varying effect that differs by subject"
     if len(model.factors.nested) > len(model.repeated):
         yield CLUSTERS
-    if model.specification.group_specific.intersection([*PSI_KINDS, "residual_variances"]):
-        yield "variances that differ by group"
+    if roles.group and model.specification.group_specific.intersection(BY_GROUP["variances"]):
+        yield f"variances that differ by {roles.group.name}"
     if model.specification.options["event_association"]:
         yield "a hazard that follows the subject's own curve"
 

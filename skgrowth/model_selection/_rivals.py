@@ -11,6 +11,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._data.roles import Roles
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
+from skgrowth._model.specification import PSI_KINDS
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted, listed
 from skgrowth.basis import Waves
@@ -27,10 +28,17 @@ from skgrowth.families import (
 from skgrowth.families._base import bounds_in_words
 from skgrowth.families._names import as_families
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
-from skgrowth.model_selection._extensions import extensions, most_classes
+from skgrowth.model_selection._extensions import CORRELATED, extensions, most_classes
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._recording import Recording
-from skgrowth.model_selection._space import MOST_VARIANCES, censored_families, common_factors, covariates_at_waves
+from skgrowth.model_selection._space import (
+    MOST_LINKED,
+    MOST_VARIANCES,
+    censored_families,
+    common_factors,
+    covariates_at_waves,
+    own_effects,
+)
 from skgrowth.model_selection._trials import Question, Trial, Trials, scored
 
 Variation = tuple[str, dict[str, Any]]
@@ -206,6 +214,11 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
         yield extension.feature, varying | extension.params
     if model.specification.correlated and not exact and n_waves > 2 and len(random) < 2:  # its families are settled
         yield "subjects whose slopes vary", {"random_effects": [*common_factors(training)[:2], *further]}
+    stated = [name for name in common_factors(training) if name in {*random, *leading}]
+    for name in (each for each in own_effects(training) if not further):
+        yield f"an effect of {name.partition('~')[2]} that varies by subject", {"random_effects": [*stated, name]}
+    if len({model.factors.sets[j] for j in model.factors.of_curves}) > 1:
+        yield CORRELATED, {"random_effects": stated[:MOST_LINKED] + further, "free": [PSI_KINDS[1]]}
     if len(families) == 1 and isinstance(families[0], Poisson):
         for feature, family in _wider_counts(families[0], has_zeros=recording.scales[0].floor == 0):
             yield feature, with_family(family)
@@ -231,6 +244,7 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
     if not families[0].skewed:
         yield "skewed subjects", with_family("skew_t")
     if len(families) > 1:
+        yield "skewed scales", plain | with_family(LatentProcess()) | {"free": [PSI_KINDS[1]]}
         return
     yield "a skewed scale", plain | with_family(LatentProcess())
     bounds = bounds_in_words(recording.scales[0].floor, recording.scales[0].ceiling)

@@ -30,6 +30,7 @@ _BY_CLASS = {"residual_variances": "residuals", "factor_scale": "factors"}
 _ADDED = {
     "growth_covariates": "growth covariates",
     "group_specific": "variances by group",
+    "free": "correlated outcomes",
     "nested": "clusters' effects",
     "baseline_hazard": "baseline hazard",
     "event_association": "association",

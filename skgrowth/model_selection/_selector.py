@@ -196,8 +196,9 @@ class Selector(MetaEstimatorMixin, TransformerMixin, BaseEstimator):
                     + _A_FLAT_CLASS
                 )
         n_jobs = parameters["n_jobs"] if self.n_jobs is None else self.n_jobs
+        n_classes = max(most_classes, 2)  # with one, groups would get no class shares of their own
         training = Training.read(
-            {**parameters, "n_components": most_classes, "n_jobs": n_jobs},
+            {**parameters, "n_components": n_classes, "n_jobs": n_jobs},
             X,
             sample_weight,
             None,

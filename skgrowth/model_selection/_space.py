@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from skgrowth._data.structures import Nested
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
+from skgrowth._model.specification import PSI_KINDS
 from skgrowth._utils.options import is_list
 from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid, Waves
 from skgrowth.basis._base import POWER_NAMES
@@ -41,7 +42,7 @@ TIMINGS = (
     Shape(Sigmoid(), ("intercept", "change", "midpoint")),
 )
 #: What a search changes, in this order.
-ASPECTS = "degree", "n_random", "by_wave", "serial", "family", "by_class"
+ASPECTS = "degree", "n_random", "own_effects", "by_wave", "serial", "family", "by_class"
 
 
 class Point(NamedTuple):
@@ -53,6 +54,8 @@ class Point(NamedTuple):
     serial: str | None  # empty for none
     family: tuple[Any, ...] | None  # for each outcome
     by_class: tuple[str, ...] | None
+    own_effects: tuple[str, ...] = ()  # random effects of time-varying covariates
+    correlated: bool = False  # the random effects of outcomes whose families would keep them apart
     shape: Shape | None = None
     extensions: tuple[int, ...] = ()  # among the space's
 
@@ -78,13 +81,15 @@ class Space:
         self.all_waves = sum(len(process.labels) for process in processes)
         self.covariates_at_waves = covariates_at_waves(parameters)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
-        possible = list(extensions({**DEFAULTS, **parameters}, training, self.factors))
+        possible = [each for each in extensions({**DEFAULTS, **parameters}, training, self.factors) if each.searched]
         self.extensions = [each for each in possible if free(*each.params)]
         self.lacks_an_extension = len(self.extensions) < len(possible)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes
         self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
         self.exact_others = all(process.gaussian for process in others)
         self.scales = recording.scales
+        self.own_effects = own_effects(training) if free("random_effects") else []
+        self.may_correlate = len(processes) > 1 and free("free") and not training.specification.correlated
         is_family_free = free("family") and not training.model.roles.two_part
         family = tuple(suitable_families(scale)[0] for scale in self.scales) if is_family_free else None
         degree = min(2, self.n_waves - 1) if free("degree", "basis") else None
@@ -111,7 +116,8 @@ class Space:
         values = {
             "family": point.family and self._as_parameter(point.family),
             "degree": point.degree,
-            "random_effects": None if point.n_random is None else list(self.factors[: point.n_random]),
+            "random_effects": None if point.n_random is None else [*self.factors[: point.n_random], *point.own_effects],
+            "free": [PSI_KINDS[1]] if point.correlated else None,
             "wave_specific": ["residual_variances"] if point.by_wave else None,
             "residual_correlation": point.serial or None,
             "class_specific": list(point.by_class) if point.by_class else None,
@@ -130,12 +136,16 @@ class Space:
         """Whether the user has settled any aspect."""
         return self.lacks_an_extension or any(getattr(self.first, aspect) is None for aspect in ASPECTS)
 
-    def extended(self, point: Point) -> list[Point]:
-        """With one more of the extensions that are quick to fit, and a random level and slope for all classes alike."""
+    def extended(self, point: Point, *, new_group: bool) -> list[Point]:
+        """With one more of the extensions that are quick to fit, and a random level and slope for all classes alike.
+
+        Those that make a covariate the group come apart from the others.
+        """
         n_random = None if point.n_random is None else max(point.n_random, 2)
         varying = point._replace(n_random=n_random, by_class=self.plainest.by_class)
         quick = [at for at, each in enumerate(self.extensions) if not most_classes(each.params)]
-        return [self._extended_by(varying, at) for at in quick if at not in point.extensions]
+        wanted = [at for at in quick if ("group" in self.extensions[at].params) == new_group]
+        return [self._extended_by(varying, at) for at in wanted if at not in point.extensions]
 
     def with_associations(self, point: Point) -> Iterator[tuple[Point, int]]:
         """With a hazard that follows the curve, which takes plain Gaussian outcomes; and the most classes to try."""
@@ -144,6 +154,17 @@ class Space:
             if most := most_classes(extension.params):
                 for n_random in [None] if point.n_random is None else [2, 1]:
                     yield self._extended_by(plain._replace(n_random=n_random), at), most
+
+    def with_correlations(self, point: Point) -> list[Point]:
+        """With correlated levels, and slopes too, if its families leave the outcomes independent within a class."""
+        families = [as_families(each) for each in point.family or self.own_families]
+        if not self.may_correlate or all(each.normal_given_scale for each in families):
+            return []
+        family = point.family and tuple("gaussian" if each in NORMAL else each for each in point.family)
+        linked = point._replace(correlated=True, family=family, by_class=self.plainest.by_class)
+        return [
+            self._allowed(linked._replace(n_random=each)) for each in ([None] if point.n_random is None else [2, 1])
+        ]
 
     def _extended_by(self, point: Point, at: int) -> Point:
         """An extension takes the place of any that sets one of its parameters."""
@@ -187,6 +208,8 @@ class Space:
             options = self._other_families(value)
         elif aspect == "degree":
             options = [each for each in (value - 1, value + 1, value + 2) if 1 <= each < len(POWER_NAMES)]
+        elif aspect == "own_effects":
+            options = [tuple(sorted({*value} ^ {each})) for each in self.own_effects]
         elif aspect == "n_random":
             options = [each for each in (value - 1, value + 1, 0) if each >= 0]
         for option in options:
@@ -220,8 +243,9 @@ class Space:
         degree = point.degree and min(point.degree, self.n_waves - 1)
         n_factors = len(self.factors) if degree is None else degree + 1
         n_random = point.n_random and min(point.n_random, n_factors, self.n_waves - 1, MOST_RANDOM - (not exact))
-        if self.linked and not (exact and self.exact_others):  # each one multiplies a fit's time by its nodes
-            n_random = n_random and min(n_random, MOST_LINKED)
+        if (self.linked or point.correlated) and not (exact and self.exact_others):
+            n_random = n_random and min(n_random, MOST_LINKED)  # each one multiplies a fit's time by its nodes
+        has_room = exact or (n_random or 0) + len(point.own_effects) < MOST_RANDOM
         # With a residual variance for each class and wave, a class would gather those with an outlying value at a wave.
         impossible = {"residual_variances": not has_variance or point.by_wave, "factor_scale": n_random == 0}
         return Point(
@@ -231,6 +255,8 @@ class Space:
             point.serial and (point.serial if normal and self.n_waves > 2 else ""),
             point.family,
             point.by_class and tuple(kind for kind in point.by_class if not impossible[kind]),
+            point.own_effects if has_room else (),
+            point.correlated,
             extensions=point.extensions,
         )
 
@@ -246,6 +272,11 @@ def common_factors(training: Training) -> tuple[str, ...]:
     first, *others = training.model.repeated
     of_the_basis = [name for name in first.names if name != "initial" and name not in first.extras]
     return tuple(name for name in of_the_basis if all(name in each.names for each in others))
+
+
+def own_effects(training: Training) -> list[str]:
+    """The effects of time-varying covariates, as `random_effects` names them."""
+    return [f"outcome~{covariate.name}" for covariate in training.model.roles.varying]
 
 
 def covariates_at_waves(parameters: Mapping[str, Any]) -> dict[str, Any]:

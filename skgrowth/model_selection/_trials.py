@@ -118,8 +118,10 @@ class Trials:
             mixture = paired(mixture, search.runs.value[row], search)
         reason = {PROPER: "", SMALL_CLASS: TOO_SMALL}.get(status, status)
         reason = f"degenerate ({status})" if status in DEGENERATE else reason
+        parameterization = search.parameterization
         # Proportional covariance matrices have a scale for each class, of which one is redundant.
-        n_parameters = search.parameterization.tape.n_inputs - search.parameterization.specification.proportional
+        n_redundant = parameterization.n_redundant + parameterization.specification.proportional
+        n_parameters = parameterization.tape.n_inputs - n_redundant
         return scored(mixture, self.training, self.question.recording, n_parameters, reason)
 
 

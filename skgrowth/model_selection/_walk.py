@@ -89,16 +89,30 @@ class Walk:
             self._try([self.space.plainest], self.counts[0])
         while any(self._improve(side) for side in (0, -1, 1)) or self._try_extensions():
             pass
+        self._try_correlations()
         self._try_associations()
         self._try_timing()
         self._try_any_covariance()
         return self.board
 
     def _try_extensions(self) -> bool:
-        """Return whether any was new."""
+        """Return whether any was new. A new group changes how effects are stated, so it has to save a class."""
         n_tried, chosen = len(self.tried), self.board.choice()
-        self._try(self.space.extended(chosen.key), chosen.trial.n_classes)
+        self._try(self.space.extended(chosen.key, new_group=False), chosen.trial.n_classes)
+        if fewer := self._fewer_than_chosen():
+            self._try(self.space.extended(self.board.choice().key, new_group=True), fewer, go_on=False)
         return len(self.tried) > n_tried
+
+    def _try_correlations(self) -> None:
+        """These are slow, so each is tried with the fewest classes, and the best with more while it gains by them."""
+        key, chosen = self.board.choice()
+        points = self.space.with_correlations(key)
+        for count in (each for each in self.counts if each <= chosen.n_classes):
+            self._try(points, count, go_on=False)
+            best = next((entry for entry in self.board.ranked() if entry.key in points), None)
+            if best is None or best.trial.n_classes < count:
+                return
+            points = [best.key]
 
     def _try_associations(self) -> None:
         """These are slow, so each is tried with one class, and only the best with as many as were chosen without."""

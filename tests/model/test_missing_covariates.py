@@ -285,3 +285,12 @@ def test_a_gap_at_a_wave_where_all_have_one_value_takes_that_value():
     gaps = X.assign(treated_3=X["treated_3"].where(X.index > 30))
     fits = [sg.LatentGrowthCurve(time_varying={"treated": "treated"}, **LEVEL).fit(each) for each in (X, gaps)]
     assert fits[1].log_likelihood_ == pytest.approx(fits[0].log_likelihood_, abs=1e-4)
+
+
+@pytest.mark.parametrize("n_groups", [2, 3])
+def test_a_group_that_also_counts_as_a_number_keeps_its_values_beside_a_gap(n_groups):
+    X, _ = sg.datasets.make_trajectories(200, random_state=0)
+    X = X.assign(dose=np.arange(200) % n_groups, age=np.where(np.arange(200) < 3, np.nan, np.cos(np.arange(200))))
+    model = sg.GBTMRegressor(2, outcome="y", group="dose", membership_covariates=["dose", "age"], random_state=0)
+    from_zero = model.fit(X).log_likelihood_
+    assert model.fit(X.assign(dose=X["dose"] + 1)).log_likelihood_ == pytest.approx(from_zero, abs=1e-3)

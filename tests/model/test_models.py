@@ -156,6 +156,14 @@ def test_weights_are_repeated_rows(cohort):
         unsaid.bic(cohort)
 
 
+def test_known_classes_are_not_lost_when_the_rows_are_reordered():
+    X, classes = sg.datasets.make_trajectories(200, random_state=0)
+    model = sg.LGMMClassifier(3, random_state=0).fit(X, known_class=np.where(np.arange(200) % 2, classes, -1))
+    with pytest.raises(ValueError, match="rows in the same order"):
+        sg.inference.classification_table(model, X[::-1])
+    assert sg.inference.classification_table(model, X[:150]).shape == (3, 3)
+
+
 def test_known_classes_fix_the_labels_and_enter_the_likelihood():
     X, classes = sg.datasets.make_trajectories(150, random_state=0)
     known = np.where(np.arange(150) < 30, 2 - classes, -1)

@@ -11,6 +11,7 @@ import skgrowth as sg
 pytestmark = [
     pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning"),
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore:Covariates separate the classes"),
 ]
 N, TIMES = 400, np.arange(5.0)
 
@@ -27,6 +28,7 @@ def cohort(link, n_classes=1):
         "cluster": (Y + np.outer(rng.normal(0, 0.6, 20)[site], TIMES), {"nested": sg.Nested("site")}),
         "event": (np.where(followed[:, None] < TIMES, np.nan, Y), {"event": ("followed", "died")}),
         "group": (Y + np.outer(site % 2 * (x - 1), TIMES / 2), {"group": "arm"}),
+        "arm": (Y + np.outer(site % 2 * (x - 1), TIMES / 2), {"membership_covariates": ["arm"]}),
         "mediator": (Y, {"growth_covariates": ["arm"], "mediators": ["rating"]}),
         "dropout": (np.where(left.cumsum(axis=1), np.nan, Y), {"dropout": True}),
     }[link]
@@ -40,6 +42,7 @@ def cohort(link, n_classes=1):
     [
         ("covariate", "growth_covariates"),
         ("group", "group_specific"),
+        ("arm", "group"),
         ("cluster", "nested"),
         ("event", "event_association"),
     ],
@@ -142,3 +145,55 @@ def test_covariates_that_interact_or_curve_have_a_rival(products):
     assert rival["params"] == {"growth_covariates": ["x", "arm", *products]}
     refit = clone(model).set_params(n_components=1, **rival["params"]).fit(X)
     assert rival["log_likelihood"] == pytest.approx(refit.log_likelihood_, abs=0.05)
+
+
+@pytest.mark.parametrize("labels", [(0, 1), (2, 1), ("usual care", "drug"), (False, True)])
+@pytest.mark.parametrize("role", ["growth_covariates", "membership_covariates"])
+def test_a_rival_whose_group_is_a_covariate_is_the_model_that_its_params_state(labels, role):
+    X, _ = cohort("arm")
+    X = X.assign(arm=np.array(labels)[X["arm"]], age=np.where(X.index < 3, np.nan, X.index % 7))
+    model = sg.LGMMClassifier(outcome="y", random_state=0, **{role: ["arm", "age"]})
+    best = sg.ClassEnumerator(model, 2, n_bootstrap=9).fit(X).rivals_.iloc[0]
+    assert best["params"]["group"] == "arm"
+    refit = clone(model).set_params(n_components=1, **best["params"]).fit(X)
+    assert best["bic"] == pytest.approx(refit.bic(X), abs=0.05)
+
+
+def test_a_search_gives_each_group_its_own_shares():
+    X, model = cohort("mediator", n_classes=2)
+    X["sex"] = np.random.default_rng(0).uniform(size=N) < np.where(X["y_0"] > 2.5, 0.8, 0.3)
+    model = sg.LGMMClassifier(outcome="y", group="sex", random_state=0)
+    search = sg.SpecificationSearch(model, 3).fit(X)
+    assert search.n_components_ == 2
+    assert search.log_likelihood_ == pytest.approx(model.set_params(**search.best_params_).fit(X).log_likelihood_)
+
+
+@pytest.mark.parametrize("n_classes", [1, 2])
+def test_outcomes_stay_correlated_under_other_families(n_classes):
+    rng = np.random.default_rng(0)
+    levels = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], N)
+    a = (levels[:, 0] + 5 * rng.integers(n_classes, size=N))[:, None] + rng.normal(0, 0.7, (N, 6))
+    b = (1.5 * levels[:, [1]] + rng.logistic(size=a.shape) > 0).astype(int)
+    X = pd.DataFrame(a).add_prefix("a_").join(pd.DataFrame(b).add_prefix("b_"))
+    model = sg.LGMMClassifier(outcome={"a": "a", "b": "b"}, random_state=0)
+    search = sg.SpecificationSearch(model, 3).fit(X)
+    assert search.n_components_ == n_classes
+    assert search.best_params_["free"] == ["factor_covariances"]
+    if n_classes == 1:
+        model.set_params(family={"b": "bernoulli"}, random_effects=["intercept"])
+        enumeration = sg.ClassEnumerator(model, 2, n_bootstrap=0).fit(X)
+        assert "not supported: one population with outcomes that correlate" in enumeration.verdict_
+        assert "independent of the others within a class" in str(enumeration)
+
+
+def test_an_effect_of_a_time_varying_covariate_may_differ_by_subject():
+    rng = np.random.default_rng(0)
+    weekend = np.tile(np.arange(14) % 7 > 4, (N, 1)).astype(int)
+    Y = rng.normal(size=(N, 1)) + rng.normal(2, 2, (N, 1)) * weekend + rng.normal(0, 0.7, weekend.shape)
+    X = pd.DataFrame(Y).add_prefix("y_").join(pd.DataFrame(weekend).add_prefix("weekend_"))
+    model = sg.LGMMClassifier(outcome="y", time_varying={"weekend": "weekend"}, random_state=0)
+    search = sg.SpecificationSearch(model, 3).fit(X)
+    assert search.n_components_ == 1
+    assert "outcome~weekend" in search.best_params_["random_effects"]
+    enumeration = sg.ClassEnumerator(model.set_params(class_specific=["time_varying_effects"]), 2, n_bootstrap=0)
+    assert "one population with an effect of weekend that varies" in enumeration.fit(X).verdict_

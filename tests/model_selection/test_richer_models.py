@@ -25,7 +25,10 @@ def test_the_enumerator_finds_the_classes_and_its_rivals_keep_the_model(name):
     assert enumeration.choices_[["bic", "cv"]].tolist() == [2, 2]
     assert enumeration.results_.at[2, "blrt_p"] == 1 / 3
     assert enumeration.results_.at[2, "vlmr_p"] < 0.05
-    assert enumeration.supported_
+    if name == "gaps by wave":  # its data have an effect that differs by subject, which its model lacks
+        assert "an effect of w that varies by subject fits better" in enumeration.verdict_
+    else:
+        assert enumeration.supported_
     stated = enumeration.estimators_[1].parameters(None).index
     kept = {each for each in stated if "~" in each or "@site" in each or each == "var(rate)"}
     for params in enumeration.rivals_["params"]:

@@ -52,6 +52,15 @@ def test_a_far_time_zero_is_named_where_it_changes_the_model(X, options, cause):
 
 
 @pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning")
+def test_an_effect_shared_by_unlike_shapes_is_a_tie_at_time_zero(X):
+    model = sg.GBTMRegressor(2, outcome="y", degree=[0, 1], growth_covariates=["x"], times=range(2000, 2005))
+    with pytest.warns(DataWarning, match="An effect that classes of different shapes share refers to"):
+        model.set_params(random_state=0).fit(X)
+    model.set_params(class_specific=["growth_effects"]).fit(X)
+    assert model.log_likelihood_ == pytest.approx(model.set_params(times=range(5)).fit(X).log_likelihood_, abs=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::skgrowth.exceptions.SolutionWarning")
 def test_a_tie_at_a_far_time_zero_is_named_unless_the_basis_has_its_own_origin(X):
     model = sg.LGMMClassifier(2, outcome="y", times=range(2000, 2005), equal=["intercept"], random_state=0)
     with pytest.warns(DataWarning, match="A constraint refers to the growth factors at time zero"):

@@ -109,7 +109,11 @@ def _depends_on_time_zero(model: Model, process: Process) -> str:
     lower = [factors.names[j] for j in own[:-1]]
     names_a_lower = any(name.startswith(each) or f"({each}" in name for name in constrained for each in lower)
     splits_psi = len(set(own) & set(factors.random)) > 1 and len(constrained & set(PSI_KINDS)) == 1
+    some_class_lacks = {j for j in own[1:] if any(factors.short_names[j] not in each for each in process.members)}
+    shares_effects = "growth_effects" not in specification.class_specific
     reasons = {
+        "An effect that classes of different shapes share": shares_effects
+        and any(some_class_lacks & each for each in predicted.values()),
         "growth_covariates": any(map(skips_one, predicted.values())),
         "random_effects": skips_one(set(factors.random)),
         "A regression": len(own) > 1 and any(source in own for _, source in factors.regressions),

@@ -114,7 +114,7 @@ def _witnesses(panel: Panel, count: int = 200) -> Integers:
 def identify(parameterization: Parameterization, gram: Floats) -> Identification:
     """`gram` is one matrix for all classes, or one for each."""
     specification = parameterization.specification
-    extra = -sum(component.n_redundant(own) for component, own in parameterization.by_component.items())
+    extra = -parameterization.n_redundant
     if specification.proportional:  # count one matrix, and a scale for every class but one
         with_psi = {k for p in parameterization.of_kind(FACTOR_VARIANCES) if p.fixed != 0 for k in p.classes}
         extra += max(len(with_psi) - 1, 0)

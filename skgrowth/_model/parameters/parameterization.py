@@ -74,6 +74,11 @@ class Parameterization:
         parts = [span.internal(np.array([values[p.label] for p in span.free])) for span in (self.linear, self.curved)]
         return (parts[0] + parts[1]).reshape(self.n_classes, -1)
 
+    @property
+    def n_redundant(self) -> int:
+        """Free parameters that no criterion counts, such as those of a missing covariate's distribution."""
+        return sum(component.n_redundant(own) for component, own in self.by_component.items())
+
     def of_kind(self, *kinds: ParameterKind) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.kind in kinds]
 
