@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from skgrowth._data.roles import Roles, columns_of, stacked_terms
+from skgrowth._data.roles import Roles, columns_of, stacked_terms, terms_of
 from skgrowth._data.values import Covariate
 from skgrowth._data.visits import GRID_CELLS, Cells, Visits
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -133,7 +133,13 @@ class Panel:
         return changed.with_varying(self._varying_from(roles, coded)) if roles.varying else changed
 
     def recoded(self, own: Roles, other: Roles) -> "Panel":
-        """For roles whose covariates and group are made from the same columns as this panel's."""
+        """For roles whose covariates and group are made from the same columns as this panel's.
+
+        They may lack the last of its time-varying covariates.
+        """
+        if own.varying != other.varying:
+            fewer = self.with_varying(self.visits.cells.varying[:, : len(terms_of(other.varying))])
+            return fewer.recoded(replace(own, varying=other.varying, varying_columns=other.varying_columns), other)
         if own.subject_covariates == other.subject_covariates and own.group == other.group:
             return self
         coded = _by_name(np.hstack([self.growth, self.membership]), own.growth + own.membership)

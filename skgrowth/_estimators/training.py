@@ -52,6 +52,7 @@ class Training:
     weight_type: str | None  # also "none" without weights, and None if it was not stated
     n_subjects: int
     component_warnings: tuple[DataWarning, ...]
+    families_compared: bool = False  # those of the repeated measures won a search, so they call for no advice
 
     @classmethod
     def read(
@@ -105,7 +106,9 @@ class Training:
         """Of all the specifications that a search or the rivals try, only a chosen one is asked for these."""
         processes = self.model.processes
         continuous = [each.distribution.has_residual for each in processes]
-        gaussian = [each.gaussian for each in processes]
+        gaussian = [
+            each.gaussian and not (self.families_compared and each in self.model.repeated) for each in processes
+        ]
         return *suspicions(self.rows, self.model.roles, continuous, gaussian), *self.component_warnings
 
     @cached_property

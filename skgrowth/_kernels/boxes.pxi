@@ -31,6 +31,7 @@ cdef class Boxes(Buffers):
     # Those of the current vector, in the order in which its waves are drawn:
     cdef Py_ssize_t[::1] order
     cdef double[:, ::1] root         # the Cholesky factor of its scale matrix
+    cdef double[:, ::1] blurred      # that of its closed sides' middles, which err by the sides' widths too
     cdef double[:, ::1] box
     cdef double[::1] skews, errors, leans
 
@@ -47,7 +48,8 @@ cdef class Boxes(Buffers):
         self.draws = <Draws*> self.scratch(sizeof(Draws) // sizeof(vec) * self.n_sets)
         self.normal = self.scratch(n_waves * self.n_sets)
         self.order = np.empty(n_waves, np.intp)
-        self.root, self.box = np.empty((n_waves, n_waves)), np.empty((n_waves, 2))
+        self.root, self.blurred = np.empty((2, n_waves, n_waves))
+        self.box = np.empty((n_waves, 2))
         self.skews, self.errors, self.leans = np.empty((3, n_waves))
 
     def log_chances(self, const double[:, :, :, :] boxes):
@@ -59,7 +61,9 @@ cdef class Boxes(Buffers):
         with nogil:
             for row in range(found.shape[1]):
                 self.choose_order(boxes[boxes.shape[0] - 1, row])
-                self.factorise(row)
+                for wave in range(self.n_waves):
+                    self.skews[wave] = self.all_skews[row, self.order[wave]]
+                    self.factorise(&self.root[0, 0], row, wave, 0.0)
                 for kind in range(found.shape[0]):
                     for wave in range(self.n_waves):
                         self.box[wave, 0] = boxes[kind, row, self.order[wave], 0]
@@ -75,16 +79,15 @@ cdef class Boxes(Buffers):
                     self.order[count] = wave
                     count += 1
 
-    cdef void factorise(self, Py_ssize_t row) noexcept nogil:
-        cdef Py_ssize_t i, j, k
+    cdef void factorise(self, double* root, Py_ssize_t row, Py_ssize_t i, double more_variance) noexcept nogil:
+        """Add wave i to a Cholesky factor."""
+        cdef Py_ssize_t N = self.n_waves, j, k
         cdef double rest
-        for i in range(self.n_waves):
-            self.skews[i] = self.all_skews[row, self.order[i]]
-            for j in range(i + 1):
-                rest = self.matrices[row, self.order[i], self.order[j]]
-                for k in range(j):
-                    rest -= self.root[i, k] * self.root[j, k]
-                self.root[i, j] = sqrt(rest) if i == j else rest / self.root[j, j]
+        for j in range(i + 1):
+            rest = self.matrices[row, self.order[i], self.order[j]]
+            for k in range(j):
+                rest -= root[i * N + k] * root[j * N + k]
+            root[i * N + j] = sqrt(rest + more_variance) if i == j else rest / root[j * N + j]
 
     cdef double log_chance(self, Py_ssize_t row) noexcept nogil:
         cdef Py_ssize_t at, wave
@@ -98,19 +101,23 @@ cdef class Boxes(Buffers):
         return self.log_mean_weight()
 
     cdef void draw_scales(self, Py_ssize_t row) noexcept nogil:
-        """Draw w and z to suit the middles of the closed sides, whose D, b and c are those of scaled.pxi."""
+        """Draw w and z to suit the middles of the closed sides, whose D, b and c are those of scaled.pxi.
+
+        A middle is not exact. Taken as such, it would leave z too little room where the skew is nearly all the spread.
+        """
         cdef double* errors = &self.errors[0]
         cdef double* leans = &self.leans[0]
         cdef double nu = 1 / self.tails[row], kappa = self.kappas[row], D = 0, b = 0, c = 0
         cdef Py_ssize_t n = 0, before, at
         while n < self.n_waves and isfinite(self.box[n, 1] - self.box[n, 0]):
+            self.factorise(&self.blurred[0, 0], row, n, (self.box[n, 1] - self.box[n, 0]) ** 2 / 12)
             errors[n] = (self.box[n, 0] + self.box[n, 1]) / 2 + kappa * self.skews[n]
             leans[n] = self.skews[n]
             for before in range(n):
-                errors[n] -= self.root[n, before] * errors[before]
-                leans[n] -= self.root[n, before] * leans[before]
-            errors[n] /= self.root[n, n]
-            leans[n] /= self.root[n, n]
+                errors[n] -= self.blurred[n, before] * errors[before]
+                leans[n] -= self.blurred[n, before] * leans[before]
+            errors[n] /= self.blurred[n, n]
+            leans[n] /= self.blurred[n, n]
             D, b, c = D + errors[n] * errors[n], b + errors[n] * leans[n], c + leans[n] * leans[n]
             n += 1
 

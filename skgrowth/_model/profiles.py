@@ -25,27 +25,30 @@ def coded_profile(
 ) -> tuple[list[Floats], Floats]:
     """Sets of covariates at the values given, or else at their (rows, terms) means; and the groups' weights."""
     plain = [each for covariates, _ in sets for each in covariates if each.parts == (each,)]
-    known = {each.name: each for each in (*plain, roles.group) if each}
+    plain += [roles.group] if roles.group else []
+    known = dict.fromkeys(each.name for each in plain)
     unknown = [name for name in values or () if name not in known]
     if unknown:
         raise ValueError(
             f"profile names {quoted(unknown)}, but the covariates that shape the curves are: {quoted(known) or 'none'}."
         )
-    given = {name: known[name].code(_path(roles, name, value)) for name, value in (values or {}).items()}
-    gaps = [name for name, block in given.items() if np.isnan(block).any()]
+    paths = {name: _path(roles, name, value) for name, value in (values or {}).items()}
+    # The group's column may also count as a number, so each reading of a column is coded for itself.
+    given = {each: each.code(paths[each.name]) for each in dict.fromkeys(plain) if each.name in paths}
+    gaps = dict.fromkeys(each.name for each, block in given.items() if np.isnan(block).any())
     if gaps:
         raise ValueError(f"profile gives {quoted(gaps)} a missing value. Leave it out for its mean.")
-    if roles.group and roles.group.name in given:
-        dummies = given[roles.group.name][0]
+    if roles.group and roles.group in given:
+        dummies = given[roles.group][0]
         groups = np.r_[1 - dummies.sum(), dummies]
     return [_terms(covariates, means, given) for covariates, means in sets], groups
 
 
-def _terms(covariates: Sequence[Covariate], means: Floats, given: Mapping[str, Floats]) -> Floats:
+def _terms(covariates: Sequence[Covariate], means: Floats, given: Mapping[Covariate, Floats]) -> Floats:
     """An interaction follows from its parts, if the set has them."""
     ends = np.cumsum([len(each.terms) for each in covariates], dtype=int)
     blocks = zip(covariates, np.split(means, ends, axis=1), strict=False)
-    own = {each.name: np.broadcast_to(given.get(each.name, block), block.shape) for each, block in blocks}
+    own = {each.name: np.broadcast_to(given.get(each, block), block.shape) for each, block in blocks}
     terms = [c.from_parts(own) if all(part.name in own for part in c.parts) else own[c.name] for c in covariates]
     return np.hstack([means[:, :0], *terms])
 

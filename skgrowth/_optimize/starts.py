@@ -18,6 +18,7 @@ from skgrowth._utils.typing import Floats, Integers
 from skgrowth.families._base import Conditional
 
 FAR = 12.0  # in a standardised logit or logarithm
+MOST_BETWEEN = 0.95  # of the variance, that the growth factors start with
 WORKING_STEPS = 4  # of reweighted least squares, towards each subject's own curve
 
 
@@ -25,7 +26,9 @@ def one_class_starts(packed: PackedPanel, count: int, rng: np.random.Generator) 
     """The standardised outcome's mean and variance, the latter shared out between growth factors and residuals."""
     model, panel = packed.model, packed.panel
     starts = np.zeros((count, 1, model.layout.size))
-    between = np.r_[0.5, rng.uniform(0.05, 0.95, count - 1)][:, None, None]
+    between = np.r_[0.5, rng.uniform(0.05, MOST_BETWEEN, count - 1)][:, None, None]
+    if model.serial:  # from less, it can take the place of the factors for good
+        between[1:2] = MOST_BETWEEN
     for component in model.components:
         component.start(starts, between, rng)
     for shapes in model.find(Shapes):

@@ -34,12 +34,14 @@ class _Unknown(NamedTuple):
     sd: float
     bounds: tuple[float, float]
     varying: bool
+    also_a_number: bool = False  # a group's column, which the model reads both ways
 
     def quantiles(self, chances: Floats) -> np.ndarray:
         """A number follows the beta distribution with its range, mean and SD, which covers skewed and binary ones."""
         if self.covariate.levels:
             shares = np.r_[1 - self.means.sum(), self.means]
-            return np.array(self.covariate.levels, object)[np.searchsorted(shares.cumsum()[:-1], chances)]
+            levels = np.array(self.covariate.levels, float if self.also_a_number else object)
+            return levels[np.searchsorted(shares.cumsum()[:-1], chances)]
         low, high = self.bounds
         if not high > low:
             return np.full(chances.shape, self.means[0])
@@ -163,6 +165,13 @@ def completed(fit: FitResults, X: Table, *, joint: bool, hazards: bool = False) 
 
 def _unknowns(model: Model, with_event: bool) -> Iterator[_Unknown]:
     roles, scaling, found = model.roles, model.scaling, set(model.roles.incomplete)
+    if roles.group:
+        found.add(roles.group.name)
+        readings = [part for each in (*roles.subject_covariates, *roles.endpoint_covariates) for part in each.parts]
+        is_number = Covariate(roles.group.name) in readings
+        yield _Unknown(
+            roles.group.name, roles.group, scaling.group_shares[1:], np.nan, (np.nan, np.nan), False, is_number
+        )
     blocks = [(roles.growth, scaling.growth), (roles.membership, scaling.membership), (roles.varying, scaling.varying)]
     blocks += [(event.endpoint.covariates, event.covariates) for event in model.find(Event) if with_event]
     for covariates, standardiser in blocks:
@@ -177,5 +186,3 @@ def _unknowns(model: Model, with_event: bool) -> Iterator[_Unknown]:
                     yield _Unknown(
                         label, covariate, standardiser.centre[own], standardiser.scale[own][0], bounds, varying
                     )
-    if roles.group and roles.group.name not in found:
-        yield _Unknown(roles.group.name, roles.group, scaling.group_shares[1:], np.nan, (np.nan, np.nan), False)

@@ -1,6 +1,7 @@
 """Where a search's specifications come from: its own moves, or the user's list."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import joblib
@@ -34,6 +35,9 @@ class Candidates(Protocol):
 
     def params(self, key: Any) -> dict[str, Any]: ...
 
+    def with_one_level(self, key: Any) -> Any:
+        """The like specification whose only random effect is the level, if that is open to the search."""
+
     def repeats(self, entry: Entry) -> bool:
         """Whether another specification has the same model with so many classes."""
 
@@ -60,6 +64,9 @@ class Automatic:
     def params(self, key: Point) -> dict[str, Any]:
         return self.given | self.space.settings(key)
 
+    def with_one_level(self, key: Point) -> Point:
+        return key if key.n_random is None else key._replace(n_random=1, by_class=key.by_class and ())
+
     def repeats(self, entry: Entry) -> bool:
         return entry.trial.n_classes == 1 and bool(entry.key.by_class)
 
@@ -67,7 +74,8 @@ class Automatic:
         return clone(self.stated).set_params(**self.params(key))
 
     def read(self, key: Point) -> Training:
-        return self.training.respecified(model_settings(self.stated, **self.params(key), n_components=1))
+        training = self.training.respecified(model_settings(self.stated, **self.params(key), n_components=1))
+        return replace(training, families_compared=key.family is not None)
 
     def search(self, counts: Sequence[int], carry_out: Runner) -> Board:
         return Walk(self.space, counts, self.read, carry_out, self.training.n_subjects).run()
@@ -109,6 +117,9 @@ class Listed:
 
     def params(self, key: int) -> dict[str, Any]:
         return self.found[key][0]
+
+    def with_one_level(self, key: int) -> int:
+        return key
 
     def repeats(self, entry: Entry) -> bool:
         return False

@@ -106,8 +106,9 @@ class ClassEnumerator(Selector):
         What was given to `choose`.
     rivals_ : DataFrame or None
         A row for each rival, best first: ``rival``, ``n_components``, ``log_likelihood``, ``n_parameters``, ``bic``,
-        ``delta_bic`` (negative if it beats the chosen model) and the ``params`` that make it of an LGMMClassifier. On a
-        scale with bounds or steps, the likelihood is the probability of the recorded values.
+        ``delta_bic`` (negative if it beats the chosen model) and the ``params`` that make it of an LGMMClassifier, or
+        None for values that persist. On a scale with bounds or steps, the likelihood is the probability of the recorded
+        values.
     supported_ : bool or None
         Whether the chosen classes have a lower BIC than every rival.
     continuum_ : bool or None

@@ -15,6 +15,8 @@ from skgrowth._data.cells import one_each
 from skgrowth._data.roles import Roles, columns_of, products_of, terms_of
 from skgrowth._estimators.training import Training
 from skgrowth._model.components.association import obstacles
+from skgrowth._model.components.membership import MEMBERSHIP
+from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.specification import PSI_KINDS, as_names
 from skgrowth._utils.wording import listed
@@ -30,6 +32,7 @@ BY_GROUP = {
     "variances": (*PSI_KINDS, "residual_variances"),
 }
 MOST_GROUPS, FEWEST_MEMBERS = 4, 20  # of a covariate that may serve as the group
+SETTLING_LOG_ODDS = 3.0  # an odds ratio of 20
 BASELINE = "a piecewise hazard"
 #: What a hazard may follow, and the most classes to try that with. Each class takes an integral over curves.
 ASSOCIATIONS = {("level",): 3, ("level", "slope"): 2}
@@ -86,9 +89,10 @@ def _lacking_products(training: Training, stated: list[str]) -> list[str]:
     columns = zip(terms_of(roles.growth), training.merged.growth.T, strict=True)
     graded = {each.name for (each, _), values in columns if len(np.unique(values[~np.isnan(values)])) > 2}
     found = []
-    for product in products_of(each for each in roles.growth if each.name in stated):
+    acting = columns_of(each for each in roles.growth if each.name in stated).keys()
+    for product in products_of(roles.growth):
         names = frozenset(part.name for part in product.parts)
-        if names not in present and (len(names) > 1 or names <= graded):
+        if names <= acting and names not in present and (len(names) > 1 or names <= graded):
             found.append(product)
     return [each.name for each in found] if len(terms_of(found)) <= MOST_PRODUCTS else []
 
@@ -133,6 +137,17 @@ def unchecked_links(model: Model) -> Iterator[str]:
         yield "dropout"
     if "event" in model.other_outcomes and obstacles(model):
         yield "a hazard"
+
+
+def copied_covariates(mixture: FittedMixture) -> list[str]:
+    """Those with levels that nearly settle the classes, but whose gaps keep them from serving as a rival's group."""
+    columns = mixture.model.covariates.columns if mixture.model.covariates else []
+    with_levels = [each.covariate for each in columns if each.levels is not None]
+    estimates = zip(
+        mixture.parameterization.parameters, mixture.parameterization.estimates(mixture.internal), strict=True
+    )
+    settling = {p.covariate for p, value in estimates if p.kind is MEMBERSHIP and abs(value) > SETTLING_LOG_ODDS}
+    return [each.name for each in with_levels if each in settling]
 
 
 def _on_every_factor(roles: Roles) -> set[str]:

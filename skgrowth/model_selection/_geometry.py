@@ -1,6 +1,7 @@
 """How far apart a mixture's classes lie, and whether they lie along one line."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import block_diag, eigh, orth
@@ -22,7 +23,8 @@ SMOOTH_DEGREE = 3  # a curve of this degree is no zigzag, however few the waves
 STEP = 1e-4  # in a linear predictor, for the slope of a mean
 
 
-class Geometry(NamedTuple):
+@dataclass(frozen=True)
+class Geometry:
     """The classes' moments at typical times and covariates, on the outcome's normal scale if it has one."""
 
     shares: Floats
@@ -58,17 +60,18 @@ class Geometry(NamedTuple):
 
         The group counts that parts the pair best.
         """
-        gaps, precisions, pulls = self._pairs()
+        gaps, precisions, pulls = self._pairs
         squares, by_wave = (gaps * pulls).sum(axis=-1), pulls**2 / np.diagonal(precisions, axis1=-2, axis2=-1)
         return squares.max(axis=-1), (squares - by_wave.max(axis=-1)).max(axis=-1)
 
     def squared_smooth_distances(self) -> Floats:
         """Those between the smooth curves that come nearest to the classes' own."""
-        _, precisions, pulls = self._pairs()
+        _, precisions, pulls = self._pairs
         along = pulls @ self.smooth
         coefficients = np.linalg.solve(self.smooth.T @ precisions @ self.smooth, along[..., None])[..., 0]
         return (along * coefficients).sum(axis=-1).max(axis=-1)
 
+    @cached_property
     def _pairs(self) -> tuple[Floats, Floats, Floats]:
         """The gaps between means, the inverses of the mean covariances, and their products."""
         gaps = self.means[:, None] - self.means

@@ -28,8 +28,8 @@ from skgrowth.model_selection._scale import Scale
 NARROW = 1e-6  # in SDs; half the interval that stands for an exact value
 RELEVANT = 1e-5  # the least posterior of a class that is looked at
 MOST_WAVES = 32  # that are integrated together; longer series go in stretches
-N_DRAWS = 16  # for the chance of one box
-PIECE = 2**20  # numbers in a piece's covariance matrices, for each class
+N_DRAWS, SHARP_DRAWS = 16, 128  # for the chance of one box; the latter if a wave's residuals are finer than its steps
+PIECE = 2**18  # numbers in a piece's covariance matrices, for each class
 
 
 @dataclass(frozen=True)
@@ -159,13 +159,14 @@ def _log_ratios(
     differs = (boxes[0] != boxes[1]).any(axis=(1, 2))[subjects]  # elsewhere the two chances are the same
     all_ratios, subjects, classes = log_widths[subjects], subjects[differs], classes[differs]
     boxes, ratios = boxes[:, subjects] - of_each_pair(parts.mean())[..., None], np.zeros(len(subjects))
+    n_draws = SHARP_DRAWS if _is_sharp(cells[..., model.layout.residuals], boxes[1]) else N_DRAWS
     for waves in np.array_split(used, -(-len(used) // MOST_WAVES)) if len(subjects) else ():
         shape: tuple[Floats, ...] = ()
         if model.scale:
             skews = model.scale.skews(cells) if model.scale.skewed else np.zeros(parts.psi.shape[:-1])
             deltas, tails = (parts.loadings @ skews[..., None])[..., waves, 0], model.scale.tail(cells)
             shape = tuple(map(of_each_pair, (deltas, tails, half_t_mean(tails))))
-        uniform = uniform_draws(len(panel), len(waves))[subjects]
+        uniform = uniform_draws(len(panel), len(waves), n_draws)[subjects]
         vectors = estep().Boxes(of_each_pair(parts.covariance(waves)), uniform, *shape)
         own, recorded = vectors.log_chances(boxes.take(waves, axis=2))
         ratios += recorded - own
@@ -173,10 +174,17 @@ def _log_ratios(
     return all_ratios
 
 
-@lru_cache(1)  # all the fits to one data set take the same
-def uniform_draws(n_rows: int, n_waves: int) -> Floats:
+def _is_sharp(residual_variances: Floats, boxes: Floats) -> bool:
+    """Whether some residuals are finer than the rounding, as at a baseline that a cut-off has made skewed."""
+    widths = boxes[..., 1] - boxes[..., 0]
+    widths = widths[np.isfinite(widths)]
+    return bool(widths.size and (residual_variances < widths.mean() ** 2 / 12).any())
+
+
+@lru_cache(2)  # all the fits to one data set take the same
+def uniform_draws(n_rows: int, n_waves: int, n_draws: int) -> Floats:
     """(rows, 2 + waves, draws): one Latin hypercube of mirrored pairs, which each row shifts in its own way."""
-    rng, half = np.random.default_rng(0), N_DRAWS // 2
+    rng, half = np.random.default_rng(0), n_draws // 2
     strata = rng.permuted(np.tile(np.arange(half), (2 + n_waves, 1, 1)), axis=2)
     points = (strata / half + rng.uniform(size=(2 + n_waves, n_rows, 1))) % 1
     return np.concatenate([points, 1 - points], axis=2).clip(1e-9, 1 - 1e-9).swapaxes(0, 1).copy()

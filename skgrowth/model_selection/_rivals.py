@@ -30,6 +30,7 @@ from skgrowth.families._names import as_families
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
 from skgrowth.model_selection._extensions import CORRELATED, extensions, most_classes
 from skgrowth.model_selection._geometry import Geometry
+from skgrowth.model_selection._persistence import PERSISTENCE, lacks_persistence, with_persistence
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._space import (
     MOST_LINKED,
@@ -51,7 +52,7 @@ _NO_SHAPE = {"basis": Waves()} | {
 
 class Rival(NamedTuple):
     feature: str  # what sets it apart, such as "a skewed scale"
-    params: dict[str, Any]
+    params: dict[str, Any] | None  # None if no estimator can state it
     trial: Trial
     recording: Recording
 
@@ -81,11 +82,11 @@ class Contest(NamedTuple):
 
 class _Model(NamedTuple):
     feature: str
-    params: dict[str, Any]
+    params: dict[str, Any] | None
     trials: Trials
 
     def at_most(self, n_classes: int) -> int:
-        return min(n_classes, most_classes(self.params) or n_classes)
+        return min(n_classes, most_classes(self.params or {}) or n_classes)
 
 
 class Rivals:
@@ -118,12 +119,12 @@ class Rivals:
         return Contest(bic, self._fewer_than(n_classes), reprieved)
 
     def null_for(self, n_classes: int) -> Rival | None:
-        """The best with fewer classes, if it beats the stated model with one class fewer."""
+        """The best with fewer classes, if it beats the stated model with one class fewer and can be simulated."""
         if not self._models:
             return None
         self._best_with(n_classes - 1)
-        best = self._fewer_than(n_classes)[0]
-        return None if best.trial.bic >= self._bic(n_classes - 1) else best
+        best = next((each for each in self._fewer_than(n_classes) if each.params is not None), None)
+        return best if best and best.trial.bic < self._bic(n_classes - 1) else None
 
     @cached_property
     def recording(self) -> Recording:
@@ -157,16 +158,17 @@ class Rivals:
 
     @cached_property
     def _models(self) -> list[_Model]:
-        found = []
+        found, question = [], Question(self.recording, self.seed, distinct=False)
         for feature, params in _without_fixed_classes(
             _variations(self.settings, self.training, self.recording), self.training
         ):
             settings = {**self.settings, **params, "n_components": 1}
             with suppress(ValueError):  # the data or the stated constraints rule it out
                 training = self.training.respecified(settings | {"family": as_families(settings["family"])})
-                found.append(
-                    _Model(feature, params, Trials(training, Question(self.recording, self.seed, distinct=False)))
-                )
+                if feature == PERSISTENCE:
+                    found.append(_Model(feature, None, Trials(with_persistence(training), question)))
+                else:
+                    found.append(_Model(feature, params, Trials(training, question)))
         return [each for each in found if not each.trials.found[1].passed_over]
 
 
@@ -210,6 +212,8 @@ def _variations(settings: Mapping[str, Any], training: Training, recording: Reco
 
     if varying:
         yield "subjects who vary by degrees", varying
+    if lacks_persistence(model):
+        yield PERSISTENCE, varying
     for extension in extensions(settings, training, common_factors(training)):
         yield extension.feature, varying | extension.params
     if model.specification.correlated and not exact and n_waves > 2 and len(random) < 2:  # its families are settled

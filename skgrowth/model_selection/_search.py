@@ -24,6 +24,7 @@ from skgrowth.exceptions import SolutionWarning
 from skgrowth.model_selection import _choice, _search_table
 from skgrowth.model_selection._candidates import Automatic, Candidates, Listed
 from skgrowth.model_selection._geometry import pass_over_artefacts
+from skgrowth.model_selection._persistence import pass_over_persistence
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._rivals import Contest, Rival, Rivals
 from skgrowth.model_selection._selector import Selector
@@ -63,7 +64,7 @@ class SpecificationSearch(Selector):
     distinct : bool, default=True
         Pass over a fit in which two classes make one peak together or differ only by a zigzag, or a small one differs
         at one wave only. No data can tell such classes from one population that is not normal. This applies to
-        continuous families.
+        continuous families. For the others, pass over classes that only describe values persisting from wave to wave.
     min_class_share : "auto" or float, default="auto"
         No class may be smaller. "auto" is 2.5% and at least five subjects.
     random_state : int, RandomState or Generator, optional
@@ -187,6 +188,8 @@ class SpecificationSearch(Selector):
             possible = [k for k in counts if k * training.settings.least_share <= 1 and k <= training.n_subjects]
             possible = possible or counts[:1]
             board = source.search(possible, partial(_carry_out, checkpoints, (question, possible), bar.update))
+            if question.distinct:
+                pass_over_persistence(board, source, question)
             chosen, training, solution = _settle(board, source, question)
         key, trial = chosen
         estimator = source.estimator(key).set_params(n_components=trial.n_classes)

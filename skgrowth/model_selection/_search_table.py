@@ -20,6 +20,7 @@ from skgrowth.families._names import NAMED
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
 from skgrowth.model_selection._extensions import extended_features
 from skgrowth.model_selection._geometry import NO_PEAK, ONE_WAVE, ZIGZAG
+from skgrowth.model_selection._persistence import EXPLAINED
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._trials import TOO_SMALL, Trial
 from skgrowth.model_selection._walk import NEARLY_AS_GOOD, Entry
@@ -35,7 +36,7 @@ _ADDED = {
     "baseline_hazard": "baseline hazard",
     "event_association": "association",
 }
-_REMEDIES = dict.fromkeys([NO_PEAK, ONE_WAVE, ZIGZAG], "distinct=False") | {TOO_SMALL: "min_class_share=0"}
+_REMEDIES = dict.fromkeys([NO_PEAK, ONE_WAVE, ZIGZAG, EXPLAINED], "distinct=False") | {TOO_SMALL: "min_class_share=0"}
 _FEATURES: dict[type, str] = {
     StudentT: "heavy tails",
     SkewT: "skewed subjects",
@@ -87,7 +88,7 @@ def feature(trial: Trial) -> str:
     """To follow "2 classes with"."""
     model = trial.mixture.model
     families = [each.family for each in model.repeated if each.family != Gaussian()]
-    phrases = [phrase for family in families for phrase in _features_of(family)]
+    phrases = ["two parts"] if model.roles.two_part else [each for family in families for each in _features_of(family)]
     phrases += ["any covariance"] * model.repeated[0].free
     phrases += ["timing that varies" for each in model.repeated if each.shapes.keys() & each.extras]
     phrases += ["serial correlation"] * bool(model.serial)

@@ -12,6 +12,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.class_path import ClassPath
 from skgrowth._optimize.pairing import paired
+from skgrowth._optimize.refinement import ROUGH_ACCURACY
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
 from skgrowth._optimize.search import ROUND, NoFiniteStartError, Search
 from skgrowth._results.criteria import criterion, posterior_entropy
@@ -80,6 +81,26 @@ class Trials:
         """
         if n_classes == 1:
             return self.found[1]
+        search = self._search(n_classes, guides, n_starts)
+        if self._is_misled(search):
+            coarse = self.path
+            self.path = ClassPath(
+                self.training.packed, coarse.one_class, coarse.settings, coarse.seed, self.training.subject_weight
+            )
+            self.path.base = coarse.base
+            search = self._search(n_classes, guides, max(n_starts, ROUND // 4))
+        self.searches[n_classes], self.found[n_classes] = search, self._judged(search)
+        return self.found[n_classes]
+
+    def _is_misled(self, search: Search) -> bool:
+        """Whether the best maximum owes its height to the coarse quadrature, as where a variance has run off."""
+        packed = self.training.packed
+        if self.path.packed is packed or not packed.model.plan.integrated or not len(search.maxima()):
+            return False
+        values = packed.evaluate(search.best_solutions(1)[0])[0] - packed.constants
+        return bool(search.best_value() - np.average(values, weights=packed.panel.weights) > ROUGH_ACCURACY)
+
+    def _search(self, n_classes: int, guides: Sequence[FittedMixture], n_starts: int) -> Search:
         search = self.path.search(self._parameterization(n_classes), self.searches.get(n_classes - 1))
         starts = search.context.starts
         assert starts is not None
@@ -94,8 +115,7 @@ class Trials:
             search.follow(starts.spread(starts.leaning_both_ways(np.array(proposed))))
         if n_starts or not len(search.maxima()):
             search.advance(n_starts or ROUND // 4)
-        self.searches[n_classes], self.found[n_classes] = search, self._judged(search)
-        return self.found[n_classes]
+        return search
 
     def search_on(self, n_classes: int, n_starts: int) -> Trial:
         search = self.searches[n_classes]

@@ -10,7 +10,7 @@ from scipy.special import entr
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted, listed
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
-from skgrowth.model_selection._extensions import unchecked_links
+from skgrowth.model_selection._extensions import copied_covariates, unchecked_links
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._rivals import Contest, Rival
 
@@ -50,6 +50,11 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
         sentences.append(
             f"But no rival like this model can have {' or '.join(links)} that follows the subject's own curve, which "
             "alone would make classes. Check that they also appear in the trajectories by themselves."
+        )
+    if supported and (copied := copied_covariates(fit.mixture)):
+        sentences.append(
+            f"But they nearly copy {listed(copied)}, whose gaps rule out a rival with variances by its levels. Repeat "
+            "this with the subjects for whom it is known."
         )
     share, has_gap = Geometry.of(fit.model, fit.mixture.internal, fit.solution.shares).line()
     has_gap |= _certainty(fit) > CLEAR_CUT  # the moments of skewed counts can hide a gap

@@ -7,6 +7,7 @@ number of classes is what the search is for.
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,11 @@ class Board:
             earlier = self.entries.get((key, trial.n_classes))
             if earlier is None or trial.rank < earlier.trial.rank:
                 self.entries[key, trial.n_classes] = Entry(key, trial)
+
+    def pass_over_beyond(self, n_classes: int, reason: str) -> None:
+        for place, (key, trial) in self.entries.items():
+            if trial.n_classes > n_classes and not trial.passed_over:
+                self.entries[place] = Entry(key, replace(trial, passed_over=reason))
 
     def ranked(self) -> list[Entry]:
         return sorted(self.entries.values(), key=lambda entry: entry.trial.rank)
@@ -99,8 +105,8 @@ class Walk:
         """Return whether any was new. A new group changes how effects are stated, so it has to save a class."""
         n_tried, chosen = len(self.tried), self.board.choice()
         self._try(self.space.extended(chosen.key, new_group=False), chosen.trial.n_classes)
-        if fewer := self._fewer_than_chosen():
-            self._try(self.space.extended(self.board.choice().key, new_group=True), fewer, go_on=False)
+        for count in self._counts_that_save_a_class():
+            self._try(self.space.extended(self.board.choice().key, new_group=True), count, go_on=False)
         return len(self.tried) > n_tried
 
     def _try_correlations(self) -> None:
@@ -134,17 +140,18 @@ class Walk:
             self._try([point.leaner() for point in points], 2, go_on=False)
 
     def _try_any_covariance(self) -> None:
-        """It has no curves to interpret, so it is tried only in place of classes: chosen ones, or better artefacts."""
-        key, chosen = self.board.choice()
+        """It has no curves to interpret, so it is tried only in place of classes."""
+        key = self.board.choice().key
+        for count in self._counts_that_save_a_class():
+            self._try(self.space.unstructured(key), count, go_on=count < self.board.choice().trial.n_classes)
+
+    def _counts_that_save_a_class(self) -> Iterator[int]:
+        """The chosen number, if artefacts with more classes fit better; and the next below what is chosen then."""
+        chosen = self.board.choice().trial
         better = [trial for _, trial in self.board.ranked() if trial.bic < chosen.bic - WEAK_BIC_GAIN]
         if any(trial.n_classes > chosen.n_classes for trial in better):
-            self._try(self.space.unstructured(key), chosen.n_classes, go_on=False)
-        if fewer := self._fewer_than_chosen():
-            self._try(self.space.unstructured(key), fewer)
-
-    def _fewer_than_chosen(self) -> int | None:
-        chosen = self.board.choice().trial.n_classes
-        return max((count for count in self.counts if count < chosen), default=None)
+            yield chosen.n_classes
+        yield from [count for count in self.counts if count < self.board.choice().trial.n_classes][-1:]
 
     def _improve(self, side: int) -> bool:
         """Go through the aspects once. Return whether anything new was tried."""

@@ -197,3 +197,24 @@ def test_an_effect_of_a_time_varying_covariate_may_differ_by_subject():
     assert "outcome~weekend" in search.best_params_["random_effects"]
     enumeration = sg.ClassEnumerator(model.set_params(class_specific=["time_varying_effects"]), 2, n_bootstrap=0)
     assert "one population with an effect of weekend that varies" in enumeration.fit(X).verdict_
+
+
+def test_the_verdict_names_a_covariate_that_the_classes_copy_if_its_gaps_keep_it_from_being_the_group():
+    rng, arm = np.random.default_rng(0), np.arange(N) % 2
+    Y = rng.normal(size=(N, 1)) + np.outer(arm, 2 * TIMES) + rng.normal(size=(N, 5)) * (0.5 + arm[:, None])
+    X = pd.DataFrame(Y).add_prefix("y_").assign(arm=np.where(np.arange(N) == 0, np.nan, arm))
+    model = sg.LGMMClassifier(outcome="y", membership_covariates=["arm"], random_state=0)
+    assert "But they nearly copy arm" in sg.SpecificationSearch(model, 2).fit(X).verdict_
+    assert sg.SpecificationSearch(model, 2).fit(X.dropna()).n_components_ == 1
+
+
+def test_a_group_that_is_also_a_number_is_coded_as_either_in_profiles_and_gaps():
+    X, _ = cohort("group")
+    model = sg.LatentGrowthCurve(outcome="y", group="arm", growth_covariates=["x", "arm:x"])
+    new, curves, predictions = X.head(3).assign(arm=[np.nan, 0, 1]), [], []
+    for first in (0, 1):
+        model.fit(X.assign(arm=X["arm"] + first))
+        curves.append(sg.inference.class_curves(model, profile={"arm": first + 1, "x": 2})["estimate"].to_numpy())
+        predictions.append(model.predict_trajectory(new.assign(arm=new["arm"] + first)))
+    assert curves[0] == pytest.approx(curves[1], abs=1e-4)
+    assert predictions[0] == pytest.approx(predictions[1], abs=1e-4)

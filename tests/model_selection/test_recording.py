@@ -122,3 +122,15 @@ def test_counts_that_begin_at_one_have_no_limit_of_detection():
     waves = [(each * 1.0, np.ones(len(each))) for each in (first, rng.geometric(0.3, 2000) - 1)]
     scale = Scale.of(*map(np.concatenate, zip(*waves, strict=True))).with_limits_of(waves)
     assert scale.floor == 0
+
+
+def test_a_skewed_baseline_with_no_residual_has_the_mean_density_of_its_cell():
+    rng, times = np.random.default_rng(0), np.arange(4)
+    Y = 20 + 4 * rng.normal(size=(3000, 1)) + 3 * rng.normal(size=(3000, 4))
+    Y = (Y[Y[:, 0] > 23.5][:200] - times).round()
+    settings = {"family": "skew_t", "degree": 2, "wave_specific": ["residual_variances"]}
+    model = sg.LGMMClassifier(1, random_state=0, **settings).fit(Y)
+    assert model.parameters().at["var(residual@x0)", "estimate"] < 0.01
+    within = Y + rng.uniform(-0.5, 0.5, (1000, *Y.shape))
+    expected = np.log(np.exp(model.score_samples(within.reshape(-1, 4))).reshape(1000, -1).mean(axis=0)).sum()
+    assert_allclose(recorded_log_likelihood(model, Y, Y), expected, atol=3)

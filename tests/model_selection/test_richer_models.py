@@ -31,7 +31,7 @@ def test_the_enumerator_finds_the_classes_and_its_rivals_keep_the_model(name):
         assert enumeration.supported_
     stated = enumeration.estimators_[1].parameters(None).index
     kept = {each for each in stated if "~" in each or "@site" in each or each == "var(rate)"}
-    for params in enumeration.rivals_["params"]:
+    for params in enumeration.rivals_["params"].dropna():
         rival = Training.read(model_settings(richer(name, 1, **params)), X, None, None)
         names = Parameterization(rival.model, rival.specification).labels
         at_a_wave = {re.sub("^(intercept|linear)~", "y_0~", each) for each in kept}
