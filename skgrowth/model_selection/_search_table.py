@@ -116,7 +116,7 @@ def formatted(results: pd.DataFrame) -> pd.DataFrame:
     columns = {
         "K": [f"{k} *" if not row else f"{k}  " for row, k in best["n_components"].items()],
         "BIC": best["bic"].map("{:.1f}".format),
-        "ΔBIC": best["delta_bic"].map("{:z.1f}".format),
+        "delta BIC": best["delta_bic"].map("{:z.1f}".format),
         "entropy": ["" if np.isnan(each) else f"{each:.2f}" for each in best["entropy"]],
     }
     columns |= {name.replace("_", " "): best[name] for name in ASPECTS}
@@ -129,7 +129,7 @@ def better_but_passed_over(results: pd.DataFrame) -> list[str]:
     shown = _best_eligible(results).set_index("n_components")["bic"]
     ruled_out = results[results["passed_over"].isin(_REMEDIES)].sort_values(["n_components", "bic"])
     return [
-        f"{counted(row.n_components, 'class')} with a ΔBIC of {row.delta_bic:z.1f}, because {row.passed_over}"
+        f"{counted(row.n_components, 'class')} with a delta BIC of {row.delta_bic:z.1f}, because {row.passed_over}"
         for row in ruled_out.drop_duplicates("n_components").itertuples()
         if row.bic < shown.get(row.n_components, np.inf)
     ]

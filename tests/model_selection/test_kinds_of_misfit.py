@@ -237,7 +237,8 @@ def test_the_print_lists_a_better_fit_that_was_passed_over():
     Y = rng.normal(size=(1000, 1)) + 2.6 * (rng.uniform(size=(1000, 1)) < 0.15) + rng.normal(0, 0.6, (1000, 5))
     found = sg.SpecificationSearch(sg.LGMMClassifier(), 2, [{"degree": 1}], random_state=0).fit(Y)
     row = found.results_.query("n_components == 2").iloc[0]
-    assert f"2 classes with a ΔBIC of {row['delta_bic']:.1f}, because a class has no peak" in str(found)
+    assert f"2 classes with a delta BIC of {row['delta_bic']:.1f}, because a class has no peak" in str(found)
+    assert str(found).isascii()  # Windows writes a redirected print in a code page
 
 
 @pytest.mark.parametrize(("gap", "n_classes"), [((-1) ** np.arange(7), 1), (np.sin(np.arange(7)), 2)])
