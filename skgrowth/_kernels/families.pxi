@@ -224,7 +224,10 @@ cdef inline Density negative_binomial(const Visit* visit, vec eta, vec mean, vec
     cdef vec spread = log_one_plus(dispersion * mean), share = splat(1.0) / (dispersion * mean + 1.0)
     cdef vec bend = -mean * (dispersion * y + 1.0) * share * share
     cdef vec da = (spread * shape - mean * share) * shape - y * mean * share
-    return Density(y * eta - (y + shape) * spread, splat(1.0), (y - mean) * share, bend, da, splat(0.0))
+    # Where `rate` is capped, y eta would rise with nothing to balance it. A wall keeps a climb well short of there.
+    cdef vec beyond = larger(eta - 100.0, splat(0.0))
+    cdef vec value = y * (eta - beyond * beyond) - (y + shape) * spread
+    return Density(value, splat(1.0), (y - mean) * share - y * beyond * 2.0, bend, da, splat(0.0))
 
 
 cdef inline Density inflated(const Visit* visit, Density count) noexcept nogil:

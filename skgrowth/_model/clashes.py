@@ -11,6 +11,7 @@ from skgrowth._model.specification import Specification
 from skgrowth._utils.wording import bracketed, quoted
 from skgrowth.basis import Waves
 from skgrowth.families import Gaussian
+from skgrowth.families._scaled import ScaleMixture
 
 _OF_SEVERAL_OUTCOMES = {"residual_correlation": "same_wave", "lagged": "cross"}
 
@@ -46,6 +47,12 @@ def _refuse_families(specification: Specification, settings: Mapping[str, Any]) 
         raise ValueError(
             f"A subject has one scale for all continuous outcomes, so {normal[0]} and {normal[1]} cannot be mixed. "
             "Give those outcomes the same family."
+        )
+    related_links = [each for each in others if specification.in_one_filter(each)]
+    if related_links and any(isinstance(each, ScaleMixture) for each in normal):
+        raise ValueError(
+            f"A subject's own scale cannot extend to an outcome with a link, so {normal[0]} cannot be related to "
+            f"{related_links[0]}. Make the first Gaussian, or give both a link."
         )
     normal_only = [name for name in ("lagged", "residual_correlation", "allow_improper") if settings[name]]
     normal_only += ["free"] * bool(specification.freed)

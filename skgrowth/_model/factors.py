@@ -92,6 +92,11 @@ class Factors:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def has_independent_outcomes(self) -> bool:
+        """Whether, within a class, nothing relates some outcome's random effects to the others'."""
+        return len({self.sets[j] for j in self.of_curves if j in self.random}) > 1 and not self.regressions
+
     def prefix(self, process: Process) -> str:
         return f"{process.name}." if self.several and not process.free else ""
 

@@ -46,7 +46,8 @@ def _previous_values(model: Model, panel: Panel) -> Floats:
     visits, terms = panel.visits, np.zeros((len(panel.visits), len(_TERMS)))
     for process in model.repeated:
         own = np.flatnonzero((model.owners[visits.wave] == process.number) & ~np.isnan(visits.y))
-        subjects, levels = visits.subject[own], np.unique(visits.y[own], return_inverse=True)[1]
+        rates = visits.y[own] / np.where(visits.sizes[own] > 0, visits.sizes[own], 1)  # for each trial or exposure
+        subjects, levels = visits.subject[own], np.unique(rates, return_inverse=True)[1]
         counts = np.bincount(levels, panel.weights[subjects])
         quantiles = ((counts.cumsum() - counts / 2) / counts.sum())[levels]
         is_first = np.diff(subjects, prepend=-1) > 0

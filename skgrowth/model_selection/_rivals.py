@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -159,9 +160,9 @@ class Rivals:
     @cached_property
     def _models(self) -> list[_Model]:
         found, question = [], Question(self.recording, self.seed, distinct=False)
-        for feature, params in _without_fixed_classes(
-            _variations(self.settings, self.training, self.recording), self.training
-        ):
+        unchanged: list[Variation] = [] if 1 in self.fits else [("the same specification", {})]
+        variations = chain(unchanged, _variations(self.settings, self.training, self.recording))
+        for feature, params in _without_fixed_classes(variations, self.training):
             settings = {**self.settings, **params, "n_components": 1}
             with suppress(ValueError):  # the data or the stated constraints rule it out
                 training = self.training.respecified(settings | {"family": as_families(settings["family"])})

@@ -145,7 +145,12 @@ class Space:
         varying = point._replace(n_random=n_random, by_class=self.plainest.by_class)
         quick = [at for at, each in enumerate(self.extensions) if not most_classes(each.params)]
         wanted = [at for at in quick if ("group" in self.extensions[at].params) == new_group]
-        return [self._extended_by(varying, at) for at in wanted if at not in point.extensions]
+        wanted = [at for at in wanted if at not in point.extensions]
+        found = [self._extended_by(varying, at) for at in wanted]
+        if any(isinstance(each, LatentProcess) for each in self._families(point)):  # no link has variances by group
+            by_group = [at for at in wanted if "group_specific" in self.extensions[at].params]
+            found += [self._extended_by(varying._replace(family=self.first.family), at) for at in by_group]
+        return found
 
     def with_associations(self, point: Point) -> Iterator[tuple[Point, int]]:
         """With a hazard that follows the curve, which takes plain Gaussian outcomes; and the most classes to try."""
@@ -156,15 +161,17 @@ class Space:
                     yield self._extended_by(plain._replace(n_random=n_random), at), most
 
     def with_correlations(self, point: Point) -> list[Point]:
-        """With correlated levels, and slopes too, if its families leave the outcomes independent within a class."""
-        families = [as_families(each) for each in point.family or self.own_families]
-        if not self.may_correlate or all(each.normal_given_scale for each in families):
+        """With correlated levels, in its own families and their neighbours; unless those correlate as they stand."""
+        if not self.may_correlate:
             return []
         family = point.family and tuple("gaussian" if each in NORMAL else each for each in point.family)
         linked = point._replace(correlated=True, family=family, by_class=self.plainest.by_class)
-        return [
-            self._allowed(linked._replace(n_random=each)) for each in ([None] if point.n_random is None else [2, 1])
-        ]
+        linked = self._allowed(linked if point.n_random is None else linked._replace(n_random=1))
+        points = [linked, *self.neighbours(linked, "family")]
+        return [each for each in points if not all(own.normal_given_scale for own in self._families(each))]
+
+    def _families(self, point: Point) -> list[Family]:
+        return [as_families(each) for each in point.family or self.own_families]
 
     def _extended_by(self, point: Point, at: int) -> Point:
         """An extension takes the place of any that sets one of its parameters."""
@@ -234,7 +241,7 @@ class Space:
 
     def _allowed(self, point: Point) -> Point:
         """Without what its family or its number of waves rules out."""
-        families = [as_families(each) for each in point.family or self.own_families]
+        families = self._families(point)
         linked = len(families) == 1 and families[0].normal_given_link
         normal = linked or all(each.normal_given_scale for each in families)
         exact = all(each.normal_given_scale or each.normal_given_link for each in families)

@@ -51,6 +51,11 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
             f"But no rival like this model can have {' or '.join(links)} that follows the subject's own curve, which "
             "alone would make classes. Check that they also appear in the trajectories by themselves."
         )
+    if supported and fit.model.scale and fit.model.factors.has_independent_outcomes:
+        sentences.append(
+            "But beside a t family, outcomes of other families cannot correlate within a class, which alone would "
+            "make classes. Check that they also appear in each outcome by itself."
+        )
     if supported and (copied := copied_covariates(fit.mixture)):
         sentences.append(
             f"But they nearly copy {listed(copied)}, whose gaps rule out a rival with variances by its levels. Repeat "

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -110,15 +111,27 @@ class Walk:
         return len(self.tried) > n_tried
 
     def _try_correlations(self) -> None:
-        """These are slow, so each is tried with the fewest classes, and the best with more while it gains by them."""
+        """These are slow, so their families and random effects are settled with the fewest classes.
+
+        The best then gets more, for as long as it gains by them.
+        """
         key, chosen = self.board.choice()
-        points = self.space.with_correlations(key)
-        for count in (each for each in self.counts if each <= chosen.n_classes):
-            self._try(points, count, go_on=False)
-            best = next((entry for entry in self.board.ranked() if entry.key in points), None)
-            if best is None or best.trial.n_classes < count:
+        fewest, best = self.counts[0], None
+        while best is None or best.key != key:
+            key = key if best is None else best.key
+            self._try(self.space.with_correlations(key), fewest, go_on=False)
+            best = self._best_correlated()
+            if best is None:
                 return
-            points = [best.key]
+        if key.n_random is not None:
+            self._try([key._replace(n_random=2)], fewest, go_on=False)
+        for fewer, count in pairwise(each for each in self.counts if each <= chosen.n_classes):
+            best = self._best_correlated()
+            if best and best.trial.n_classes == fewer:
+                self._try([best.key], count, go_on=False)
+
+    def _best_correlated(self) -> Entry | None:
+        return next((entry for entry in self.board.ranked() if entry.key.correlated), None)
 
     def _try_associations(self) -> None:
         """These are slow, so each is tried with one class, and only the best with as many as were chosen without."""

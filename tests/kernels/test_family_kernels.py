@@ -136,6 +136,15 @@ def test_extreme_shapes(name, values):
     check(*setting(name), values, gradient=False, tolerance=1e-7)
 
 
+@pytest.mark.parametrize("name", ["negative_binomial", "zinb"])
+def test_counts_stay_improbable_where_their_rate_overflows(name):
+    model, X = setting(name, n_components=1)
+    training = Training.read(model_settings(model), X, None, None)
+    inner = Parameterization(training.model, training.specification)
+    internal = inner.from_estimates(dict.fromkeys(inner.labels, 0.5) | {"intercept": 2000.0, "dispersion": 30.0})
+    assert FittedMixture(inner, internal).evaluate(training.merged)[0].max() < 0
+
+
 def test_large_counts_and_long_series():
     rng = np.random.default_rng(0)
     X = wide(y=rng.negative_binomial(3, 1e-4, (9, 6)), x=rng.normal(size=9))

@@ -227,3 +227,12 @@ def test_covariates_of_zero_inflation(family):
     assert first["estimate"].to_numpy() == pytest.approx((1 - zero[0]) * rate)
     zeros = (model.sample(X=X, random_state=0)[0].filter(like="y_") == 0).mean(axis=1)
     assert np.polyfit(zero[:, 0], zeros, 1)[0] == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("relation", [{"free": "factor_covariances"}, {"regressions": {"z.intercept": "y.intercept"}}])
+def test_a_link_cannot_be_related_to_a_t_family(relation):
+    X = cohort()
+    X = X.join(np.exp(X.filter(regex="^y_")).rename(columns=lambda label: label.replace("y", "z")))
+    family = {"y": "student_t", "z": families.LatentProcess()}
+    with pytest.raises(ValueError, match="cannot extend to an outcome with a link"):
+        sg.LatentGrowthCurve(outcome={"y": "y", "z": "z"}, family=family, **relation).fit(X)

@@ -162,8 +162,7 @@ class RandomEffects(CovarianceMatrix):
         if not self.model.repeated[0].free:
             random = [factors.names[j] for j in factors.of_curves if j in factors.random]
             yield f"random effects: {listed(random, 12) or 'none'}"
-        sets = {factors.sets[j] for j in factors.of_curves if j in factors.random}
-        if len(sets) > 1 and not factors.regressions:
+        if factors.has_independent_outcomes:
             yield "outcomes that are not Gaussian: independent of the others within a class"
 
 
