@@ -24,7 +24,7 @@ from skgrowth.model_selection._trials import Question, Trials
 from skgrowth.model_selection._walk import Board
 
 PERSISTENCE = "values that persist from wave to wave"
-EXPLAINED = f"fewer classes do as well with {PERSISTENCE}"
+EXPLAINED = f"fewer classes do better with {PERSISTENCE}"
 _TERMS = Covariate("previous value"), Covariate("first visit")
 
 
@@ -73,5 +73,5 @@ def pass_over_persistence(board: Board, source: Candidates, question: Question) 
         if trial.rank > (False, best.bic - WEAK_BIC_GAIN):
             break
         best = trial
-    if best.n_classes < chosen.trial.n_classes and best.rank < (False, chosen.trial.bic + WEAK_BIC_GAIN):
+    if best.n_classes < chosen.trial.n_classes and best.rank < chosen.trial.rank:
         board.pass_over_beyond(max(best.n_classes, min(leaders)), EXPLAINED)

@@ -107,7 +107,7 @@ class Space:
         #: The estimator as it stands, which suits the data if any does.
         self.plainest = self.first._replace(
             degree=degree and 1,
-            n_random=self.first.n_random and len(training.model.factors.random),
+            n_random=self.first.n_random and len(common_factors(training)),
             family=family and ("gaussian",) * len(family),
         )
 

@@ -236,3 +236,9 @@ def test_a_link_cannot_be_related_to_a_t_family(relation):
     family = {"y": "student_t", "z": families.LatentProcess()}
     with pytest.raises(ValueError, match="cannot extend to an outcome with a link"):
         sg.LatentGrowthCurve(outcome={"y": "y", "z": "z"}, family=family, **relation).fit(X)
+
+
+def test_a_link_with_a_latent_basis_cannot_have_serial_correlation():
+    model = sg.LatentGrowthCurve(outcome="y", basis=sg.basis.LatentBasis(), residual_correlation="ar1")
+    with pytest.raises(ValueError, match="estimated wave by wave cannot have serial correlation"):
+        model.set_params(family=families.LatentProcess()).fit(cohort())

@@ -29,7 +29,7 @@ def chain(persistence, rise=0.0):
 def test_the_search_passes_over_classes_that_persistence_explains(tmp_path):
     search = sg.SpecificationSearch(sg.LGMMClassifier(outcome="y", random_state=0), 3).fit(chain(3.0))
     assert search.n_components_ == 1
-    assert "fewer classes do as well with values that persist" in search.verdict_
+    assert "fewer classes do better with values that persist" in search.verdict_
     sg.save_model(search, tmp_path / "search.json")
     assert str(sg.load_model(tmp_path / "search.json")) == str(search)
     assert search.set_params(distinct=False).fit(chain(3.0)).n_components_ > 1
@@ -54,3 +54,11 @@ def test_the_rival_is_a_regression_on_the_last_value_that_was_seen(tmp_path):
     assert rival["bic"] == pytest.approx(direct.bic(X), abs=0.1)
     sg.save_model(enumeration, tmp_path / "enumeration.json")
     assert sg.load_model(tmp_path / "enumeration.json").rivals_.at[0, "params"] is None
+
+
+@pytest.mark.filterwarnings("ignore::skgrowth.exceptions.DataWarning")
+def test_binary_outcomes_stay_gaussian_where_the_settings_rule_out_a_logit():
+    X = chain(1.0).iloc[:150, :5]
+    X = X.join(X[::-1].reset_index(drop=True).add_prefix("other_"))
+    model = sg.LGMMClassifier(outcome={"a": "y", "b": "other_y"}, residual_correlation="ar1", random_state=0)
+    assert sg.SpecificationSearch(model, 1).fit(X).best_params_["family"] == "gaussian"

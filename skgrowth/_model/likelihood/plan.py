@@ -181,6 +181,11 @@ def refuse_too_large(model: Model) -> None:
         )
     if model.own_shapes and not all(each.at_any_time for each in model.processes):
         raise ValueError("A shape that is estimated wave by wave cannot be random.")
+    if plan.joint_term is StateSpaceTerm and not all(each.at_any_time for each in model.stacked):
+        raise ValueError(
+            "With a link, a shape that is estimated wave by wave cannot have serial correlation or related outcomes. "
+            "Use a spline as the basis."
+        )
     if model.shared and model.shared.count(2) > max(quadrature.SHARED_LEVELS):
         raise ValueError(
             f"Clusters, or outcomes of different families, can share {max(quadrature.SHARED_LEVELS)} random effects at "
