@@ -73,7 +73,8 @@ def _of_the_variances(training: Training) -> Iterator[Extension]:
     roles = training.model.roles
     for name in [roles.group.name] if roles.group else columns_of(roles.subject_covariates):
         if roles.group or _makes_a_few_groups(one_each(training.frame[name])):
-            group, searched = {} if roles.group else {"group": name}, name in columns_of(roles.membership)
+            group = {} if roles.group else {"group": name}
+            searched = name in columns_of(roles.membership)
             for variances, kinds in BY_GROUP.items():
                 yield Extension(f"{variances} that differ by {name}", group | {"group_specific": list(kinds)}, searched)
 
@@ -143,9 +144,8 @@ def copied_covariates(mixture: FittedMixture) -> list[str]:
     """Those with levels that nearly settle the classes, but whose gaps keep them from serving as a rival's group."""
     columns = mixture.model.covariates.columns if mixture.model.covariates else []
     with_levels = [each.covariate for each in columns if each.levels is not None]
-    estimates = zip(
-        mixture.parameterization.parameters, mixture.parameterization.estimates(mixture.internal), strict=True
-    )
+    parameterization = mixture.parameterization
+    estimates = zip(parameterization.parameters, parameterization.estimates(mixture.internal), strict=True)
     settling = {p.covariate for p, value in estimates if p.kind is MEMBERSHIP and abs(value) > SETTLING_LOG_ODDS}
     return [each.name for each in with_levels if each in settling]
 

@@ -89,7 +89,8 @@ class Space:
         self.exact_others = all(process.gaussian for process in others)
         self.scales = recording.scales
         self.own_effects = own_effects(training) if free("random_effects") else []
-        self.may_correlate = len(processes) > 1 and free("free") and not training.specification.correlated
+        several_vary = len(processes) > 1 and bool(training.model.factors.random)
+        self.may_correlate = several_vary and free("free") and not training.specification.correlated
         is_family_free = free("family") and not training.model.roles.two_part
         family = tuple(suitable_families(scale)[0] for scale in self.scales) if is_family_free else None
         degree = min(2, self.n_waves - 1) if free("degree", "basis") else None

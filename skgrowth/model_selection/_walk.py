@@ -116,13 +116,15 @@ class Walk:
         The best then gets more, for as long as it gains by them.
         """
         key, chosen = self.board.choice()
-        fewest, best = self.counts[0], None
-        while best is None or best.key != key:
-            key = key if best is None else best.key
+        fewest = self.counts[0]
+        while True:
             self._try(self.space.with_correlations(key), fewest, go_on=False)
             best = self._best_correlated()
             if best is None:
                 return
+            if best.key == key:
+                break
+            key = best.key
         if key.n_random is not None:
             self._try([key._replace(n_random=2)], fewest, go_on=False)
         for fewer, count in pairwise(each for each in self.counts if each <= chosen.n_classes):
