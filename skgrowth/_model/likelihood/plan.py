@@ -181,7 +181,7 @@ def refuse_too_large(model: Model) -> None:
         )
     if model.own_shapes and not all(each.at_any_time for each in model.processes):
         raise ValueError("A shape that is estimated wave by wave cannot be random.")
-    if plan.joint_term is StateSpaceTerm and not all(each.at_any_time for each in model.stacked):
+    if plan.joint_term is StateSpaceTerm and any(each.shared and not each.at_any_time for each in model.stacked):
         raise ValueError(
             "With a link, a shape that is estimated wave by wave cannot have serial correlation or related outcomes. "
             "Use a spline as the basis."
