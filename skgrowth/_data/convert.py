@@ -41,7 +41,8 @@ def convert(frame: pd.DataFrame, roles: Roles) -> Panel:
 
 def coded_terms(frame: pd.DataFrame, covariates: Sequence[Covariate]) -> Floats:
     """Subject-level covariates, coded as (subjects, terms); NaN where one is missing."""
-    coded = {part: part.code(frame[part.name]) for each in covariates for part in each.parts}
+    parts = dict.fromkeys(part for each in covariates for part in each.parts)
+    coded = {part: part.code(frame[part.name]) for part in parts}
     return stacked_terms(covariates, coded.__getitem__, len(frame))
 
 
