@@ -26,6 +26,7 @@ from skgrowth._estimators.sketch import Sketch
 from skgrowth._estimators.unstructured import UnstructuredMixture
 from skgrowth._io.values import WARNINGS
 from skgrowth._model.assembly import MODEL_OPTIONS, assemble
+from skgrowth._model.likelihood.quadrature import Levels
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._model.parameters.parameterization import Parameterization
@@ -146,7 +147,7 @@ def _fit_record(fit: FitResults) -> Record:
         "columns": asdict(model.roles),
         "specification": _fields(model.specification),
         "summaries": model.summaries,
-        "quadrature level": model.plan.level,
+        "quadrature level": list(model.plan.levels),
         "fitted with": differences(parameterization.specification, model.specification),
         "estimates": dict(zip(parameterization.labels, parameterization.estimates(fit.mixture.internal), strict=True)),
         "standardised": by_component(model, fit.mixture.internal),
@@ -218,7 +219,7 @@ def read_model(record: Record) -> Model:
     }
     options = {name: specification.options.get(name, DEFAULTS[name]) for name in MODEL_OPTIONS}
     model = assemble(Roles(**columns), replace(specification, options=options), Summaries(record["summaries"]))
-    model.plan.level = record["quadrature level"]
+    model.plan.levels = Levels(*np.resize(record["quadrature level"], 3).tolist())  # one number serves all kinds
     return model
 
 

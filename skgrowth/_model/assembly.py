@@ -85,7 +85,7 @@ def with_covariates_of(model: Model, panel: Panel) -> Model:
     summaries = deepcopy(model.summaries)
     del summaries["gaps in covariates"]["estimates"]
     other = assemble(model.roles, model.specification, Summaries(summaries, panel))
-    other.plan.level = model.plan.level
+    other.plan.levels = model.plan.levels
     return other
 
 

@@ -30,7 +30,7 @@ def resized(mixture: FittedMixture, widths: tuple[int, ...]) -> FittedMixture:
     found = sizes.get(widths) or _assembled(mixture.parameterization, widths)
     if len(sizes) < MOST_KEPT:
         sizes[widths] = found
-    found.model.plan.level = mixture.model.plan.level
+    found.model.plan.levels = mixture.model.plan.levels
     return FittedMixture(found, mixture.internal)
 
 

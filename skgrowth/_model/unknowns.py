@@ -38,7 +38,7 @@ def posterior_copies(model: Model, internal: Floats, panel: Panel) -> tuple[Floa
 def prior_copies(model: Model, panel: Panel) -> Iterator[Copies]:
     """Over missing covariates, given only the others."""
     assert model.covariates is not None
-    return (model.covariates.copies(piece, model.plan.level) for piece in panel.parts(PIECE))
+    return (model.covariates.copies(piece, model.plan.levels.gaps) for piece in panel.parts(PIECE))
 
 
 def _copies_at_nodes(model: Model, internal: Floats, panel: Panel) -> Iterator[Copies]:

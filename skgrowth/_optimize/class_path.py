@@ -14,7 +14,7 @@ from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.checkpoints import CheckpointStore
 from skgrowth._optimize.refinement import rough_level
 from skgrowth._optimize.runs import UNBOUNDED, Rules
-from skgrowth._optimize.search import ROUND, Search, SearchContext
+from skgrowth._optimize.search import FINISH_ONE_IN, ROUND, Search, SearchContext
 from skgrowth._optimize.spikes import least_variances
 from skgrowth._optimize.starts import Starts
 from skgrowth._utils.workers import on_cluster
@@ -41,9 +41,10 @@ class ClassPath:
         settings: SearchSettings,
         seed: int,
         subject_weight: float,
+        finish_one_in: int = FINISH_ONE_IN,
     ) -> None:
         """`model` may have any number of classes."""
-        self.packed, self.settings, self.seed = packed, settings, seed
+        self.packed, self.settings, self.seed, self.finish_one_in = packed, settings, seed, finish_one_in
         self.model, self.panel = parameterization.model, packed.panel
         panel = packed.panel
         self.floor = 1e-10 if self.model.plan.dense else 1e-12  # inverting a matrix loses digits that the filter keeps
@@ -138,7 +139,7 @@ class ClassPath:
             least_variances=least_variances(self.model, sample.panel, one_class),
             least_share=self.settings.least_share,
         )
-        return SearchContext(packed, sample, starts, rules, self.settings.tol)
+        return SearchContext(packed, sample, starts, rules, self.settings.tol, self.finish_one_in)
 
 
 def _first_round(search: Search, n_init: int | None) -> Search:

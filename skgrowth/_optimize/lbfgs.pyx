@@ -30,6 +30,9 @@ cdef enum:
     MEMORY = 16        # curvature pairs kept
     SETTLING_IN = 3    # iterations before a class can count as empty
     RENEW_EVERY = 12   # iterations between renewals of the information
+    CRAWL = 48         # iterations, over which a climb must gain its margin
+    DOUBTFUL = 2       # rejected steps, after which the value that they had to beat is computed again
+    MOST_REVISIONS = 20  # of such values, in one climb
     MOST_BLOCKED = 6   # steps in a row that gain next to nothing of what their slope promised
 
 cdef double LONGEST_STEP = 0.5  # in any unconstrained parameter, relative to 1 + its size; the data are standardised
@@ -77,8 +80,8 @@ cdef class LBFGS:
     cdef Likelihood likelihood
     cdef Tape tape
     cdef list arrays
-    cdef Py_ssize_t P, N, n_pairs, newest
-    cdef double variance_floor, least_share, margin
+    cdef Py_ssize_t P, N, n_pairs, newest, n_revisions
+    cdef double variance_floor, least_share, margin, highest
     cdef const double[::1] known
     cdef Point here, trial, spare
     cdef double* information
@@ -130,7 +133,8 @@ cdef class LBFGS:
     def climb(self, starts, const Py_ssize_t[::1] budgets, double tol, const double[::1] known, double margin):
         """Climb from each row of `starts` for at most its budget of iterations, until its steps gain less than `tol`.
 
-        A climb also ends once it comes to rest within `margin` of the value of a `known` maximum.
+        A climb also ends once it comes to rest within `margin` of the value of a `known` maximum, or crawls so
+        slowly that `CRAWL` iterations gain less than that, as it does when a parameter runs off to infinity.
 
         Returns the unconstrained parameters, internal parameters, class shares, mean log-likelihood, iterations and
         `Ending` of each climb.
@@ -158,9 +162,9 @@ cdef class LBFGS:
 
     cdef int ascend(self, Py_ssize_t budget, double tol, Py_ssize_t* iteration) except -1 nogil:
         cdef Py_ssize_t calm = 0, blocked = 0, k
-        cdef double slope, gain, highest = -INFINITY
+        cdef double slope, gain, milestone = -INFINITY
         cdef bint renew
-        self.n_pairs = 0
+        self.n_pairs, self.n_revisions, self.highest = 0, 0, -INFINITY
         self.evaluate(&self.here, True)
         if not isfinite(self.here.value):
             return FAILED
@@ -175,8 +179,8 @@ cdef class LBFGS:
                 self.n_pairs = 0
                 continue
             # The line search may lose as much as the rounding, and winning that back is no progress.
-            highest = max(highest, self.here.value)
-            gain = self.trial.value - highest
+            self.highest = max(self.highest, self.here.value)
+            gain = self.trial.value - self.highest
             self.remember()
             self.here, self.trial = self.trial, self.here
             if self.here.out.smallest_variance < self.variance_floor:
@@ -191,6 +195,10 @@ cdef class LBFGS:
                 return CONVERGED
             if gain < self.margin and slope < self.margin and self.at_known_maximum():
                 return CONVERGED
+            if iteration[0] % CRAWL == 0:
+                if self.highest < milestone + self.margin:
+                    return CONVERGED
+                milestone = self.highest
             if renew:
                 self.renew_base()
         return ITERATION_LIMIT
@@ -297,7 +305,7 @@ cdef class LBFGS:
     cdef bint line_search(self, double slope, bint with_information) except -1 nogil:
         """Leave in `trial` a point that meets Armijo's condition, going further while the slope stays steep."""
         cdef double longest = INFINITY, length, gain, noise = 1e-15 * (1 + fabs(self.here.value))
-        cdef Py_ssize_t j
+        cdef Py_ssize_t j, n_rejected = 0
         if not 0 < slope < INFINITY:
             return False
         for j in range(self.P):
@@ -309,6 +317,9 @@ cdef class LBFGS:
             gain = self.trial.value - self.here.value
             if gain >= 1e-4 * length * slope - noise:
                 break
+            n_rejected += 1
+            if n_rejected == DOUBTFUL and self.revise(100 * noise):
+                return self.line_search(dot(self.direction, self.here.gradient, self.P), with_information)
             # The maximum of the parabola through what is known, kept away from both ends.
             length *= max(0.1, min(0.5, 0.5 * length * slope / (length * slope - gain)))
             if length * slope < noise or length < SHORTEST_STEP * longest:
@@ -319,6 +330,21 @@ cdef class LBFGS:
             if not self.spare.value > self.trial.value:
                 break
             self.trial, self.spare = self.spare, self.trial
+        return True
+
+    cdef bint revise(self, double noise) except -1 nogil:
+        """Compute the value here again, and return whether it fell.
+
+        A rule of quadrature trails the parameters, so after a long step it can overrate a point. No step could beat
+        such a value, and the climb would end there.
+        """
+        cdef double before = self.here.value
+        if self.n_revisions == MOST_REVISIONS:
+            return False
+        self.evaluate(&self.here, False)
+        if not self.here.value < before - noise:
+            return False
+        self.n_revisions, self.highest = self.n_revisions + 1, self.here.value
         return True
 
     cdef void remember(self) noexcept nogil:

@@ -45,6 +45,7 @@ class SearchContext:
     starts: Starts | None  # None until the one-class model is fitted
     rules: Rules
     tol: float
+    finish_one_in: int = FINISH_ONE_IN
 
 
 class Search:
@@ -63,9 +64,10 @@ class Search:
         weights = context.packed.panel.weights
         self.n_subjects = len(weights) if (weights % 1).any() else weights.sum()
         self.tolerance = SAME_MAXIMUM / self.n_subjects
+        self.margin = self.tolerance / 10  # a climb that has no more to gain has shown where it ends
         self._rankings: dict[bytes, Integers] = {}
         self.runs = Runs.none(parameterization)
-        self.level = parameterization.model.plan.level  # of the quadrature behind the values
+        self.levels = parameterization.model.plan.levels  # of the quadrature behind the values
         #: By stage, for each rough maximum that was climbed on from: its value, and where it led.
         self.finished: dict[int, list[tuple[float, Runs]]] = {}
         self.known: list[float] = []  # the rough values at which screened starts have found proper maxima
@@ -77,7 +79,7 @@ class Search:
     @property
     def progress(self) -> dict[str, Any]:
         """All that searching changes. It holds no data, so it can come back from a worker or a cache."""
-        names = "runs", "finished", "known", "n_rounds", "calm", "rng", "parents", "parents_value", "level"
+        names = "runs", "finished", "known", "n_rounds", "calm", "rng", "parents", "parents_value", "levels"
         return {name: getattr(self, name) for name in names}
 
     @progress.setter
@@ -220,7 +222,7 @@ class Search:
         waiting = waiting[np.argsort(np.where(fresh, np.cumsum(fresh), np.cumsum(~fresh)), kind="stable")]
         if context.rough is not context.packed:
             runs.value[:] = np.nan
-        wanted = max(count // (2 * FINISH_ONE_IN if subsampled else FINISH_ONE_IN), 1)
+        wanted = max(count // (context.finish_one_in * (2 if subsampled else 1)), 1)
         if self.n_rounds:
             waiting = _with_stragglers(waiting, wanted)
         for _ in range(2):  # degenerate starts look promising; those behind them get a turn
@@ -232,7 +234,7 @@ class Search:
         return runs
 
     def _finish_roughly(self, runs: Runs) -> Runs:
-        context, margin = self.context, self.tolerance / 10
+        context, margin = self.context, self.margin
         runs = resume(context.rough, self.parameterization, context.rules, runs, context.tol, self.known, margin)
         for value in runs.value[runs.proper & (runs.ending == Ending.CONVERGED)].tolist():
             if all(abs(value - other) >= margin for other in self.known):
@@ -244,7 +246,7 @@ class Search:
         context = self.context
         if context.rough is context.packed:
             return runs
-        if self.parameterization.model.plan.level > USUAL + 1:
+        if max(self.parameterization.model.plan.levels) > USUAL + 1:
             runs = self._resume_distinct(runs, context.rough, context.packed.at_level(USUAL), stage=0)
             return self._refine_leaders(runs)
         return self._resume_distinct(runs, context.rough, context.packed, stage=2)
@@ -271,7 +273,7 @@ class Search:
                 met.append(value)
                 new.append(row)
         if new:
-            ends = resume(after, self.parameterization, context.rules, runs.take(new), context.tol)
+            ends = resume(after, self.parameterization, context.rules, runs.take(new), context.tol, (), self.margin)
             finished += [(value, ends.take([at])) for at, value in enumerate(met[-len(new) :])]
         ends = Runs.join([finished[place][1] for place in places])
         return replace(ends, origin=runs.origin, source=runs.source)

@@ -137,7 +137,7 @@ class Renumbering:
                 "the bases in the order that you want, and refit."
             )
         other = assemble(model.roles, self._specification(model.specification), Summaries(model.summaries))
-        other.plan.level = model.plan.level
+        other.plan.levels = model.plan.levels
         return Parameterization(other, changed)
 
     def undetermined(

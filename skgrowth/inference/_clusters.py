@@ -11,7 +11,6 @@ from scipy.special import ndtri
 from skgrowth._data.cells import one_each
 from skgrowth._model.components.clusters import Clusters
 from skgrowth._model.likelihood.packed import PackedPanel
-from skgrowth._model.likelihood.quadrature import FINEST
 from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.profiles import Profile
 from skgrowth._optimize.errors import PROBABILITY, Errors
@@ -158,7 +157,7 @@ def cluster_effects(model: Fitted, X: Table, *, alpha: float = 0.05) -> pd.DataF
     if not len(rows):
         raise ValueError(f"No subject in X has both an observed outcome and a cluster in '{clusters.column}'.")
     panel = panel.take(rows)
-    packed = PackedPanel(fit.model, panel).at_level(min(fit.model.plan.level + 1, FINEST))
+    packed = PackedPanel(fit.model, panel).at_levels(fit.model.plan.levels.raised("shared"))
     found = packed.effect_posterior(fit.mixture.internal)
 
     loadings = _loadings(fit, clusters)

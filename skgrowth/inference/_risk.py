@@ -87,7 +87,7 @@ def event_risk(
         mixture = FittedMixture(fit.parameterization, internal)
         return in_order([(batch.rows, _risks(mixture, event, batch, horizon, number, level)) for batch in batches])
 
-    estimate = risks(fit.mixture.internal, max(USUAL + 1, fit.model.plan.level))
+    estimate = risks(fit.mixture.internal, max(USUAL + 1, fit.model.plan.levels.own))
     if errors is None:
         table = pd.DataFrame({"estimate": estimate})
     else:
@@ -148,7 +148,7 @@ def _over_gaps(model: Model, event: Event, history: Panel, terms: Floats) -> tup
     if not np.isnan(terms).any():
         return Copies(history, np.arange(len(history)), np.zeros(len(history))), terms
     assert model.covariates is not None
-    copies = model.covariates.copies(history, model.plan.level)
+    copies = model.covariates.copies(history, model.plan.levels.gaps)
     coded = model.covariates.by_name(model.covariates.values(copies.panel))
     return copies, np.hstack([covariate.from_parts(coded) for covariate in event.endpoint.covariates])
 

@@ -113,7 +113,7 @@ def _at_profile(event: Event, internal: Floats, covariates: list[Floats]) -> Pro
     for association in model.find(Association):
         mean = model.scaling.growth.with_constant(covariates[1])[0] @ layout.coefficients(cells)
         # With no visits to narrow them down, the curves need finer quadrature than in a fit.
-        level = max(USUAL + 2, model.plan.level)
+        level = max(USUAL + 2, model.plan.levels.own)
         return association.prognosis(cells, covariates[0], mean, layout.psi_matrices(cells), level)
     return event.prognosis(cells, covariates[0])
 

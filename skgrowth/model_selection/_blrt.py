@@ -88,7 +88,7 @@ def run_tests(
         while not test.decided and checkpoints.get(test.next_name) is not None:
             record(test, checkpoints.get(test.next_name))
     plan = tests[0].null.model.plan
-    work = len(subjects) * plan.cost(plan.level)
+    work = len(subjects) * plan.cost(plan.levels.own)
     threads, done = work >= WORK_FOR_A_THREAD * n_workers(settings.n_jobs), [len(test.exceeded) for test in tests]
     for outcome in run(exceeds, draws(done), settings.n_jobs, [subjects], threads=threads, n_left=n_left):
         test = dispatched.popleft()

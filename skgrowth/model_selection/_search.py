@@ -283,7 +283,7 @@ def _carry_out(
     for name, (function, training, arguments) in tasks.items():
         settings = replace(training.settings, n_jobs=1) if n_workers(n_jobs) > 1 else training.settings
         named[repr(name)] = function, replace(training, settings=settings), *shared, *arguments
-    threads = len(first.merged) * first.model.plan.cost(first.model.plan.level) >= WORK_FOR_A_THREAD
+    threads = len(first.merged) * first.model.plan.cost(first.model.plan.levels.own) >= WORK_FOR_A_THREAD
     for trials in checkpoints.run(operator.call, named, n_jobs, [first.merged], threads=threads):
         advance(len(trials))
         yield trials

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,14 @@ from skgrowth._optimize.class_path import ClassPath
 from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.refinement import ROUGH_ACCURACY
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
-from skgrowth._optimize.search import ROUND, NoFiniteStartError, Search
+from skgrowth._optimize.search import FINISH_ONE_IN, ROUND, NoFiniteStartError, Search
 from skgrowth._results.criteria import criterion, posterior_entropy
 from skgrowth._utils.typing import Floats
 from skgrowth.model_selection._geometry import pass_over_artefacts
 from skgrowth.model_selection._recording import Recording
 
 ROUGH_GAIN = 0.002  # in the log-likelihood; a climb ends once its steps gain less
+FINISH_SHARED_ONE_IN = 16  # of the starts; with shared effects, to finish one costs more than to screen them all
 TOO_SMALL = "a class is too small"
 
 Guides = Mapping[int, Sequence[FittedMixture]]  # by number of classes
@@ -69,7 +71,15 @@ class Trials:
         tol = max(training.settings.tol, ROUGH_GAIN / training.merged.weights.sum())
         settings = replace(training.settings, tol=tol)
         packed = training.packed.at_level(USUAL - 1)  # the climbs alone, and not the score, are so coarse
-        self.path = ClassPath(packed, one_class, settings, question.seed, training.subject_weight)
+        self.new_path = partial(
+            ClassPath,
+            parameterization=one_class,
+            settings=settings,
+            seed=question.seed,
+            subject_weight=training.subject_weight,
+            finish_one_in=FINISH_SHARED_ONE_IN if training.model.shared else FINISH_ONE_IN,
+        )
+        self.path = self.new_path(packed)
         self.path.base = self.path.search(one_class).run(2 if training.model.has_many_maxima else 1)
         self.searches = {1: self.path.base}
         self.found = {1: self._judged(self.path.base)}
@@ -83,11 +93,8 @@ class Trials:
             return self.found[1]
         search = self._search(n_classes, guides, n_starts)
         if self._is_misled(search):
-            coarse = self.path
-            self.path = ClassPath(
-                self.training.packed, coarse.one_class, coarse.settings, coarse.seed, self.training.subject_weight
-            )
-            self.path.base = coarse.base
+            self.path = self.new_path(self.training.packed)
+            self.path.base = self.searches[1]
             search = self._search(n_classes, guides, max(n_starts, ROUND // 4))
         self.searches[n_classes], self.found[n_classes] = search, self._judged(search)
         return self.found[n_classes]

@@ -250,7 +250,7 @@ def test_the_search_does_not_climb_by_the_error_of_the_chance_of_entry():
     """With opposite effects on two causes, the survivors can lie between the nodes."""
     model = estimator(event=("time", CAUSES, "entry"), n_init=16).fit(cohort(300, delayed=True, competing=True))
     fit = model.fit_results_
-    assert fit.model.plan.level <= USUAL + 1
+    assert fit.model.plan.levels.own <= USUAL + 1
     assert fit.solution.quadrature_error < 0.01
 
 

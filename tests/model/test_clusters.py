@@ -254,3 +254,23 @@ def test_a_code_is_no_cluster(code):
         curve().fit(X)
     real = curve(missing_values={"clinic": []}).fit(X)
     assert real.log_likelihood_ == pytest.approx(curve().fit(clinics()).log_likelihood_, abs=1e-4)
+
+
+def test_subjects_may_need_more_nodes_than_their_clusters(tmp_path):
+    rng = np.random.default_rng(1)
+    clinic = np.arange(15).repeat(12)
+    y = rng.random((180, 4)) < expit(0.8 * rng.normal(size=(15, 1))[clinic] + 4 * rng.normal(size=(180, 1)))
+    X = pd.DataFrame(y, columns=WAVES).assign(clinic=clinic)
+    settings = {"family": "bernoulli", "random_effects": ["intercept"], "nested": sg.Nested("clinic")}
+    model = sg.LatentGrowthCurve(outcome="y", random_state=0, **settings).fit(X)
+    levels = model.fit_results_.model.plan.levels
+    assert levels.own > levels.shared
+
+    estimates, points = model.parameters(None)["estimate"], np.linspace(-7, 7, 141)
+    log_weights = norm.logpdf(points) + np.log(0.1)
+    effects = np.add.outer(*(np.sqrt(estimates[name]) * points for name in ("var(intercept@clinic)", "var(intercept)")))
+    logits = effects[..., None] + LINE @ estimates[["intercept", "linear"]]
+    by_subject = [logsumexp((row * logits - np.logaddexp(0, logits)).sum(axis=2) + log_weights, axis=1) for row in y]
+    expected = logsumexp(np.reshape(by_subject, (15, 12, -1)).sum(axis=1) + log_weights, axis=1).sum()
+    assert model.log_likelihood_ == pytest.approx(expected, abs=0.01)
+    assert sg.load_model(sg.save_model(model, tmp_path / "model.json")).fit_results_.model.plan.levels == levels

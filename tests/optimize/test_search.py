@@ -7,9 +7,10 @@ import skgrowth as sg
 from skgrowth._estimators.base import model_settings
 from skgrowth._estimators.training import Training
 from skgrowth._kernels.algebra import triangular_roots
+from skgrowth._model.likelihood.quadrature import COARSE
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.runs import begin, resume
-from skgrowth._optimize.starts import Starts
+from skgrowth._optimize.starts import Starts, one_class_starts
 from skgrowth.exceptions import SolutionWarning
 
 
@@ -134,3 +135,16 @@ def test_a_very_fine_rule_is_spent_on_the_leaders_and_gives_their_exact_value(mo
     all_refined = model.fit(X).starts_.query("status == 'proper'")["log_likelihood"]
     assert starts.max() == pytest.approx(all_refined.max(), abs=1e-4)
     assert 0.005 < np.abs(starts.min() - all_refined.min()) < 0.03 * len(X)
+
+
+def test_climbs_under_a_coarse_rule_end_at_its_maximum():
+    """With wide random effects, a rule that trails the parameters overrates some points on the way."""
+    rng = np.random.default_rng(0)
+    logits = 3 * rng.normal(size=(500, 1)) + rng.normal(size=(500, 1)) * np.arange(5)
+    settings = model_settings(sg.LGMMClassifier(1, family="bernoulli"))
+    training = Training.read(settings, 1.0 * (rng.logistic(size=logits.shape) < logits), None, None)
+    path = training.class_path(Parameterization(training.model, training.specification), 0)
+    packed, starts = training.packed.at_level(COARSE), one_class_starts(training.packed, 12, rng)
+    runs = begin(packed, path.one_class, path.rules, starts, "perturbed", np.nan, 2000, 1e-10)
+    afresh = np.array([packed.likelihood(1).evaluate(internal)[0] for internal in runs.internal])
+    assert_allclose(500 * afresh, 500 * afresh.max(), atol=0.005)

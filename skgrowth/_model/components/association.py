@@ -124,7 +124,9 @@ class Association(Component):
     def _before_any_visit(self, cells: Floats, panel: Panel) -> tuple[CurvePrognosis, Floats]:
         """With the times of entry."""
         parts, follow_up = at_no_time(self.model, cells, panel), self.event.follow_up(panel.endpoints)
-        prognosis = self.prognosis(cells, follow_up.covariates, parts.coefficients, parts.psi, self.model.plan.level)
+        prognosis = self.prognosis(
+            cells, follow_up.covariates, parts.coefficients, parts.psi, self.model.plan.levels.own
+        )
         return prognosis, np.nan_to_num(follow_up.entry)
 
     def entry_chances(self, cells: Floats, panel: Panel) -> Floats | None:

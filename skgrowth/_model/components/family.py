@@ -31,5 +31,5 @@ class OutcomeFamily(Component):
 
     def describe(self, specification: Specification) -> Iterator[str]:
         plan, process = self.model.plan, self.series
-        nodes = f", with {plan.node_count(plan.rank(process), plan.level)} nodes along each random effect"
+        nodes = f", with {plan.node_count(plan.rank(process), plan.levels.own)} nodes along each random effect"
         yield f"family{self.model.factors.whose(process)}: {process.family}{nodes if plan.rank(process) else ''}"

@@ -66,5 +66,5 @@ class LinkedEffects(Component, SharedEffects):
         return loadings
 
     def describe(self, specification: Specification) -> Iterator[str]:
-        count = self.node_count(specification.n_classes, self.model.plan.level)
+        count = self.node_count(specification.n_classes, self.model.plan.levels.shared)
         yield f"integrated out of all terms together: {listed(self.names)}, with {count} nodes along each"

@@ -10,6 +10,7 @@ import numpy as np
 from skgrowth._data.panel import Panel
 from skgrowth._kernels import estep
 from skgrowth._kernels.likelihood import Likelihood, Sharded
+from skgrowth._model.likelihood.quadrature import Levels
 from skgrowth._model.likelihood.shards import Shard, independent_shard
 from skgrowth._model.likelihood.shared_shard import EffectPosterior, SharedShard
 from skgrowth._model.model import Model
@@ -35,7 +36,7 @@ class PackedPanel:
         n_threads: int = 1,
     ) -> None:
         self.model, self.panel, self.exact, self.n_threads = model, panel, by_subject, n_threads
-        self.level: int | None = None  # of quadrature; by default the plan's
+        self.own_levels: Levels | None = None  # of quadrature, in place of the plan's
         self.kernels = estep(instruction_set)
         #: The subjects in the order of the shards, if that is not the panel's.
         self.order: Integers | None = None
@@ -62,16 +63,19 @@ class PackedPanel:
 
     def __reduce__(self) -> tuple[object, ...]:
         # Another machine may have another instruction set.
-        return PackedPanel, (self.model, self.panel, None, self.exact), {"level": self.level}
+        return PackedPanel, (self.model, self.panel, None, self.exact), {"own_levels": self.own_levels}
 
     def at_level(self, level: int) -> "PackedPanel":
+        return self.at_levels(Levels.all_at(level))
+
+    def at_levels(self, levels: Levels) -> "PackedPanel":
         twin = object.__new__(PackedPanel)
-        vars(twin).update(vars(self), level=level)
+        vars(twin).update(vars(self), own_levels=levels)
         return twin
 
     def rescaled(self) -> "PackedPanel":
         """For `model.rescaled`."""
-        return self._rescaled.get().at_level(self._level)
+        return self._rescaled.get().at_levels(self.levels)
 
     @cached_property
     def apart(self) -> "PackedPanel":
@@ -83,15 +87,15 @@ class PackedPanel:
     @property
     def cost(self) -> float:
         """The rough work of a pass, for each class."""
-        return len(self.panel) * self.model.plan.cost(self._level)
+        return len(self.panel) * self.model.plan.cost(self.levels.own)
 
     @property
-    def _level(self) -> int:
-        return self.model.plan.level if self.level is None else self.level
+    def levels(self) -> Levels:
+        return self.own_levels or self.model.plan.levels
 
     def likelihood(self, n_classes: int, n_threads: int = 1) -> Likelihood:
         """A new E-step, for one caller at a time."""
-        whole = [shard.likelihood(n_classes, self._level) for shard in self.shards]
+        whole = [shard.likelihood(n_classes, self.levels) for shard in self.shards]
         if len(whole) == 1:
             return whole[0]
         weights = np.array([shard.panel.weights.sum() for shard in self.shards])
@@ -103,7 +107,7 @@ class PackedPanel:
         Where anything is integrated over subjects' copies, the first is already given entry, and has no scores.
         """
         internal = np.ascontiguousarray(internal)
-        by_shard = self._each(lambda shard: shard.by_subject(internal, self._level, n_scores), self.shards)
+        by_shard = self._each(lambda shard: shard.by_subject(internal, self.levels, n_scores), self.shards)
         if self.order is not None:
             by_shard = [[(values - sum(each[0] for each in entry), *rest)] for (values, *rest), *entry in by_shard]
         return [tuple(map(self._joined, zip(*parts, strict=True))) for parts in zip(*by_shard, strict=True)]
@@ -116,7 +120,7 @@ class PackedPanel:
         """Of a panel with shared effects."""
         (shard,) = self.shards
         assert isinstance(shard, SharedShard)
-        integral = shard.integral(len(internal), self._level)
+        integral = shard.integral(len(internal), self.levels)
         return integral.posterior(integral.given(internal))
 
     def evaluate(self, internal: Floats) -> tuple[Floats, Floats]:

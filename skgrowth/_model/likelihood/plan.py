@@ -26,7 +26,7 @@ FEW_WAVES = 20  # up to here, subjects who share their times share few enough ma
 class KernelPlan:
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.level = quadrature.USUAL  # a fit raises it as far as it needs
+        self.levels = quadrature.Levels.all_at(quadrature.USUAL)  # a fit raises them as far as it needs
         self.recorded: dict[str, Any] = {}  # tapes and graphs, by name
         #: The term that all the Gaussian series share, or None if each has its own.
         self.joint_term = _joint_term(model)
@@ -40,10 +40,19 @@ class KernelPlan:
         self.filtered = self.purely_gaussian and alone and not self.joint_term and not model.scale
         #: Whether being in the sample depends on the class, as with delayed entry.
         self.selects = any([*each.entry_terms(), *each.integrals(at_entry=True)] for each in model.components)
-        gaps_in_numbers = model.covariates and any(each.levels is None for each in model.covariates.columns)
-        #: Whether a rule of quadrature is used anywhere.
-        self.integrated = any(map(self.rank, model.processes)) or bool(gaps_in_numbers or model.shared)
-        self.integrated |= any(list(each.integrals(at_entry=False)) for each in model.components)
+        #: The kinds of `Levels` that the likelihood needs a rule of quadrature for.
+        self.integrals = list(self._integrals())
+        self.integrated = bool(self.integrals)
+
+    def _integrals(self) -> Iterator[str]:
+        model = self.model
+        has_effects = any(self.rank(process, given=bool(model.shared)) for process in model.processes)
+        if has_effects or any(list(each.integrals(at_entry=False)) for each in model.components):
+            yield "own"
+        if model.covariates and any(each.levels is None for each in model.covariates.columns):
+            yield "gaps"
+        if model.shared:
+            yield "shared"
 
     def rank(self, process: Process, given: bool = False) -> int:
         """The number of a process's random effects that its own quadrature integrates out, `given` the shared ones.

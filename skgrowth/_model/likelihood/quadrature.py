@@ -2,7 +2,7 @@
 
 from functools import cache
 from itertools import product
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import roots_hermitenorm
@@ -35,6 +35,21 @@ COVARIATE_LEVELS = {
 }
 LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
 MOST_HERMITE, REACH = 31, 7.0  # of `grid`: the most points of Hermite's, and the last of the even ones
+
+
+class Levels(NamedTuple):
+    """One for each kind of integral. They lie inside each other, so a rule that is finer than it need be is dear."""
+
+    own: int  # over one outcome's random effects, or of a hazard
+    gaps: int  # over missing covariates
+    shared: int  # over the effects that subjects or outcomes share
+
+    @classmethod
+    def all_at(cls, level: int) -> Self:
+        return cls(level, level, level)
+
+    def raised(self, kind: str) -> Self:
+        return self._replace(**{kind: getattr(self, kind) + 1})
 
 
 class Rule(NamedTuple):

@@ -11,6 +11,7 @@ from skgrowth._kernels.integrals import Averaged
 from skgrowth._kernels.likelihood import Conditional, Likelihood
 from skgrowth._kernels.packing import aligned_empty, pack_subjects
 from skgrowth._model.copies import Copies
+from skgrowth._model.likelihood.quadrature import Levels
 from skgrowth._model.likelihood.terms import PackedCovariates, Packer
 from skgrowth._model.model import Model
 from skgrowth._utils.typing import Floats
@@ -21,10 +22,10 @@ BySubject = list[tuple[Floats, Floats, Floats]]
 class Shard(Protocol):
     panel: Panel
 
-    def likelihood(self, n_classes: int, level: int) -> Likelihood:
+    def likelihood(self, n_classes: int, levels: Levels) -> Likelihood:
         """A new E-step, for one caller at a time."""
 
-    def by_subject(self, internal: Floats, level: int, n_scores: int) -> BySubject:
+    def by_subject(self, internal: Floats, levels: Levels, n_scores: int) -> BySubject:
         """`Likelihood.by_subject` for the data; then, if the shard keeps that apart, for having lived to enter."""
 
 
@@ -47,13 +48,13 @@ class PlainShard:
             self.packer.record(subjects.covariates, of="membership")
             self.sets.append((subjects, [term.pack(self.packer) for term in terms], model.plan.tape(name, terms)))
 
-    def likelihood(self, n_classes: int, level: int) -> Likelihood:
-        return _given_entry(*self._mixtures(n_classes, level))
+    def likelihood(self, n_classes: int, levels: Levels) -> Likelihood:
+        return _given_entry(*self._mixtures(n_classes, levels))
 
-    def by_subject(self, internal: Floats, level: int, n_scores: int) -> BySubject:
-        return [each.by_subject(internal, n_scores) for each in self._mixtures(len(internal), level)]
+    def by_subject(self, internal: Floats, levels: Levels, n_scores: int) -> BySubject:
+        return [each.by_subject(internal, n_scores) for each in self._mixtures(len(internal), levels)]
 
-    def adjustable(self, n_classes: int, level: int, *, same_class: bool = False) -> Adjustable:
+    def adjustable(self, n_classes: int, levels: Levels, *, same_class: bool = False) -> Adjustable:
         """Its shares are its own, but its covariates and classes are the shard's.
 
         `same_class` promises that all subjects will be known to be of one class, so that a pass can skip the others.
@@ -62,19 +63,19 @@ class PlainShard:
         shares[:] = self.sets[0][0].weights
         never = np.zeros(len(shares), np.intp)
         changes = {"weights": shares, "same_weights": never, "same_covariates": never}
-        likelihood = _given_entry(*self._mixtures(n_classes, level, same_class, **changes))
+        likelihood = _given_entry(*self._mixtures(n_classes, levels, same_class, **changes))
         return Adjustable(likelihood, shares.reshape(-1), self.packer.covariates, self.sets[0][0].known)
 
     def _mixtures(
-        self, n_classes: int, level: int, same_class: bool = False, **changes: np.ndarray
+        self, n_classes: int, levels: Levels, same_class: bool = False, **changes: np.ndarray
     ) -> list[Likelihood]:
         found, n_blocks = [], -(-len(self.panel) // self.kernels.lanes)
         for subjects, builders, tape in self.sets:
             n_served = 1 if same_class and subjects.known is not None else n_classes  # entry is over all classes
-            built = [build(n_served, level) for build in builders]
+            built = [build(n_served, levels.own) for build in builders]
             term = built[0] if tape is None else self.kernels.Sum(built, tape, n_blocks)
             found.append(
-                self.kernels.Mixture(subjects._replace(**changes), term, n_classes, self.model.plan.cost(level))
+                self.kernels.Mixture(subjects._replace(**changes), term, n_classes, self.model.plan.cost(levels.own))
             )
         return found
 
@@ -90,16 +91,18 @@ class CompletedShard:
         self.model, self.kernels, self.panel = model, kernels, panel
         self.by_level: dict[int, tuple[Copies, PlainShard]] = {}
 
-    def likelihood(self, n_classes: int, level: int) -> Likelihood:
-        return self.adjustable(n_classes, level).likelihood
+    def likelihood(self, n_classes: int, levels: Levels) -> Likelihood:
+        return self.adjustable(n_classes, levels).likelihood
 
-    def by_subject(self, internal: Floats, level: int, n_scores: int) -> BySubject:
+    def by_subject(self, internal: Floats, levels: Levels, n_scores: int) -> BySubject:
         assert not n_scores
-        return [self.likelihood(len(internal), level).by_subject(internal)]
+        return [self.likelihood(len(internal), levels).by_subject(internal)]
 
-    def adjustable(self, n_classes: int, level: int, *, same_class: bool = False) -> Adjustable:
-        copies, shard = self.by_level.get(level) or self.by_level.setdefault(level, self._packed(level))
-        inner = shard.adjustable(n_classes, level, same_class=same_class)
+    def adjustable(self, n_classes: int, levels: Levels, *, same_class: bool = False) -> Adjustable:
+        if levels.gaps not in self.by_level:
+            self.by_level[levels.gaps] = self._packed(levels.gaps)
+        copies, shard = self.by_level[levels.gaps]
+        inner = shard.adjustable(n_classes, levels, same_class=same_class)
         shares = self.panel.weights / self.panel.weights.sum()
         likelihood = Averaged(inner.likelihood, inner.shares, copies.offsets, copies.log_chances, shares)
         return Adjustable(

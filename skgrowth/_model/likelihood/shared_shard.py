@@ -15,6 +15,7 @@ from skgrowth._data.panel import Panel
 from skgrowth._kernels.integrals import AtNodes, Delegated
 from skgrowth._kernels.likelihood import Likelihood
 from skgrowth._model.likelihood.adaptive_rule import AdaptiveRule
+from skgrowth._model.likelihood.quadrature import Levels
 from skgrowth._model.likelihood.shards import BySubject, independent_shard
 from skgrowth._model.model import Model
 from skgrowth._utils.typing import Floats, Integers
@@ -34,17 +35,17 @@ class SharedShard:
     def __init__(self, model: Model, kernels: ModuleType, panel: Panel) -> None:
         self.model, self.kernels, self.panel = model, kernels, panel
 
-    def integral(self, n_classes: int, level: int) -> "Integral":
-        return Integral(self.model, self.kernels, self.panel, n_classes, level)
+    def integral(self, n_classes: int, levels: Levels) -> "Integral":
+        return Integral(self.model, self.kernels, self.panel, n_classes, levels)
 
-    def likelihood(self, n_classes: int, level: int) -> Likelihood:
-        integral = self.integral(n_classes, level)
+    def likelihood(self, n_classes: int, levels: Levels) -> Likelihood:
+        integral = self.integral(n_classes, levels)
         return Delegated(integral.evaluate, integral.inner.likelihood)
 
-    def by_subject(self, internal: Floats, level: int, n_scores: int) -> BySubject:
+    def by_subject(self, internal: Floats, levels: Levels, n_scores: int) -> BySubject:
         """The subjects of a cluster get equal parts of its log-likelihood. Their scores come from their copies."""
         assert not n_scores
-        integral = self.integral(len(internal), level)
+        integral = self.integral(len(internal), levels)
         given = integral.given(internal)
         found = integral.posterior(given)
         sizes = np.bincount(found.unit, integral.repeats * self.panel.has_data)
@@ -59,12 +60,13 @@ class SharedShard:
 class Integral:
     """It packs the subjects for itself, as it writes into their covariates, and it remembers its rules."""
 
-    def __init__(self, model: Model, kernels: ModuleType, panel: Panel, n_classes: int, level: int) -> None:
+    def __init__(self, model: Model, kernels: ModuleType, panel: Panel, n_classes: int, levels: Levels) -> None:
         shared = model.shared
         assert shared is not None
         self.given, self.tape, self.known = shared.given, shared.tape, panel.known
         self.unit, self.repeats, self.unit_weights = shared.units(panel)
-        n_units, rank, count = len(self.unit_weights), shared.count(n_classes), shared.node_count(n_classes, level)
+        n_units, rank = len(self.unit_weights), shared.count(n_classes)
+        count = shared.node_count(n_classes, levels.shared)
         self.by_class = n_classes > 1 and panel.cluster is None
         exact = n_classes == 1 and model.plan.purely_gaussian and not (model.scale or model.own_shapes)
         rule = partial(AdaptiveRule, n_units, rank, count, exact=exact, of_clusters=panel.cluster is not None)
@@ -75,7 +77,7 @@ class Integral:
         scattered = shared.with_effects(panel.unweighted(), _scatter(len(panel), rank))
         scattered = replace(scattered, known=np.zeros(len(panel), np.intp)) if self.by_class else scattered
         shard = independent_shard(model, kernels, False, scattered)
-        self.inner = shard.adjustable(n_classes, level, same_class=self.by_class)
+        self.inner = shard.adjustable(n_classes, levels, same_class=self.by_class)
         targets = [each.places(shared.columns(each.of, rank), self.unit, rank) for each in self.inner.covariates]
         self.passes = AtNodes(self.inner.likelihood, self.inner.shares, self.repeats, self.unit, targets)
 
