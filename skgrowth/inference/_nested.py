@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.stats import chi2, f
 from sklearn.base import clone
 
+from skgrowth._auxiliary import ParameterKind
 from skgrowth._data.structures import Indicators
 from skgrowth._estimators.base import TrajectoryMixture, chosen_estimator, model_settings, refuse_lost_weights
 from skgrowth._estimators.training import Training
@@ -19,14 +20,15 @@ from skgrowth._model.components.indicators import INDICATOR_INTERCEPTS, LOADINGS
 from skgrowth._model.components.missing_covariates import COVARIATE_EFFECTS, COVARIATE_VARIANCES
 from skgrowth._model.components.random_effects import FACTOR_COVARIANCES, FACTOR_VARIANCES
 from skgrowth._model.components.serial_processes import SERIAL_RATES
+from skgrowth._model.components.subject_scale import DF, SKEW
 from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._results.comparable import require_same_outcomes
-from skgrowth._results.results import Fitted, results_of
+from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._utils.options import one_of, optional
 from skgrowth._utils.typing import Table
 from skgrowth.basis import Polynomial
-from skgrowth.families import Poisson
+from skgrowth.families import Family, Gaussian, Poisson
 from skgrowth.inference._errors import curvature_of
 
 Cell = tuple[tuple[str, int, int], int]  # a parameter at one wave, if it could differ by wave, in one group and class
@@ -41,8 +43,8 @@ def likelihood_ratio_test(
     Parameters
     ----------
     restricted, full : fitted estimators or FitResults
-        A GBTM is contained in the LGMM with the same curves, and a Poisson model in a zero-inflated or negative
-        binomial one.
+        A GBTM is contained in the LGMM with the same curves; a Poisson model in a zero-inflated or negative binomial
+        one; and a Gaussian model in a t, and that in a skew t.
     errors : {"robust", "observed"}, default="robust"
         "robust" divides the statistic by Satorra and Bentler's scaling factor for the difference, as for Mplus's MLR.
         With ``nested``, that factor comes from the G clusters, and the reference is an F on df and df (G - 1).
@@ -56,7 +58,8 @@ def likelihood_ratio_test(
         ``statistic`` (after scaling), ``df``, ``scaling``, ``n_boundary``, ``p_value`` and ``unscaled_statistic``,
         which is twice the difference in log-likelihood. ``n_boundary`` counts the variances, dispersions and inflations
         that the restricted model holds at zero. With any, the reference is an equal mixture of chi-squares on df and
-        df - 1 degrees of freedom, which is asymptotically exact for one and conservative for more.
+        df - 1 degrees of freedom, which is asymptotically exact for one and conservative for more. A test of
+        several skews is made stricter, as it must be with light tails, and is conservative with heavy ones.
 
     See Also
     --------
@@ -66,6 +69,9 @@ def likelihood_ratio_test(
 
     References
     ----------
+    Hotelling, H. (1939). Tubes and spheres in n-spaces, and a class of statistical problems. American Journal of
+    Mathematics, 61.
+
     Satorra, A. and Bentler, P. M. (2001). A scaled difference chi-square test statistic for moment structure analysis.
     Psychometrika, 66.
 
@@ -97,15 +103,16 @@ def likelihood_ratio_test(
             "contains the other, use compare_models. If it is one with another basis, set assume_nested=True."
         )
     statistic = 2 * (large.solution.log_likelihood - small.solution.log_likelihood)
-    if statistic < -0.01:
+    is_all_but_normal = any(p.kind is DF for p in large.solution.boundaries) and not small.model.scale
+    if statistic < -0.01 and not is_all_but_normal:
         raise ValueError("The full model fits worse than its restriction, so it is at a local maximum. Raise n_init.")
     # Satorra and Bentler's (2001) factor for a difference. A parameter that sits on a boundary has no score to judge
     # by, and counts as it would in a true model.
     scaling = 1 + excess / df if errors == "robust" else 1.0
     # A serial process of no variance has no rate. The estimated rate is then the luckiest one, not a regular estimate.
-    rates = [{p.name for p in fit.parameterization.of_kind(SERIAL_RATES) if p.fixed is None} for fit in (small, large)]
-    irregular = bool(rates[1] - (rates[0] - {label.partition("[")[0] for label in small.solution.unidentified}))
-    scaling = max(scaling, 1.0) if irregular else scaling
+    irregular = bool(_added(small, large, SERIAL_RATES))
+    skews = _added(small, large, SKEW)
+    scaling = max(scaling, 1.0) if irregular or skews or _added(small, large, DF) else scaling
     if scaling <= 0:
         raise ValueError(
             f"The scaling factor came out as {scaling:.2f}, as it can in small samples or when the restriction fits "
@@ -117,6 +124,9 @@ def likelihood_ratio_test(
     p_value = _upper_tail(statistic, df, n_spare)
     if n_boundary and not irregular:  # Self and Liang (1987)
         p_value = (p_value + (_upper_tail(statistic, df - 1, n_spare) if df > 1 else statistic < 1e-6)) / 2
+    # With light tails, the likelihood is cubic in a set of skews at zero, and their direction is the luckiest one.
+    # Hotelling's (1939) tube formula then raises the tail by a factor of sqrt(3) for each skew after a set's first.
+    p_value = min(p_value * np.sqrt(3) ** (len(skews) - len({p.cells for p in skews})), 1.0)
     return pd.Series(
         {
             "statistic": statistic,
@@ -127,6 +137,13 @@ def likelihood_ratio_test(
             "unscaled_statistic": unscaled,
         }
     )
+
+
+def _added(small: FitResults, large: FitResults, kind: ParameterKind) -> list[Parameter]:
+    """The larger model's free parameters of a kind that the smaller does not estimate at all."""
+    estimated = {p.name for p in small.parameterization.of_kind(kind) if p.fixed is None}
+    estimated -= {label.partition("[")[0] for label in small.solution.unidentified}
+    return [p for p in large.parameterization.of_kind(kind) if p.fixed is None and p.name not in estimated]
 
 
 def _upper_tail(statistic: float, df: int, n_spare: float) -> float:
@@ -147,12 +164,19 @@ def _cells(parameterization: Parameterization, n_groups: int) -> dict[Cell, Para
     return cells
 
 
+def _simplest(family: Family) -> object:
+    """What stands for all the families that differ from it only by further parameters."""
+    if isinstance(family, Poisson):
+        return Poisson
+    return Gaussian if family.normal_given_scale else repr(family)
+
+
 def _setting(parameterization: Parameterization) -> object:
     """What must agree for equal names to mean equal parameters."""
     model, specification = parameterization.model, parameterization.specification
     bases = [{repr(b) for b in each if not isinstance(b, Polynomial)} for each in specification.bases.values()]
     bases.append({repr([process.origin for process in model.repeated])})
-    families = [Poisson if isinstance(each, Poisson) else repr(each) for each in specification.families.values()]
+    families = [_simplest(each) for each in specification.families.values()]
     cuts = [repr(event.cuts) for event in model.find(Event)]
     return (
         model.roles.clocks,

@@ -1,5 +1,7 @@
 """Student's t and the skew t against scipy, numerical integration, finite differences and simulation."""
 
+from itertools import pairwise
+
 import catalogue
 import numpy as np
 import pandas as pd
@@ -219,3 +221,15 @@ def test_tails_beyond_the_familys_are_pointed_out():
     Y = rng.normal(size=(200, 4)) / np.sqrt(rng.chisquare(1.2, (200, 1)))
     with pytest.warns(sg.exceptions.SolutionWarning, match="df is at its least"):
         sg.LatentGrowthCurve(family="student_t", random_effects=[], missing_values=[]).fit(Y)
+
+
+def test_the_families_are_nested_and_the_test_of_skew_keeps_its_level_with_light_tails():
+    def p_values(Y, families):
+        fits = [sg.LatentGrowthCurve(family=each, missing_values=[], random_state=0).fit(Y) for each in families]
+        return [inference.likelihood_ratio_test(*pair)["p_value"] for pair in pairwise(fits)]
+
+    assert max(p_values(subjects(400, 2), ["gaussian", *FAMILIES])) < 0.001
+    of_normal_data = np.array([p_values(subjects(300, 0, 1e6, seed), ["gaussian", *FAMILIES]) for seed in range(400)])
+    of_tails, of_skew = (of_normal_data < 0.05).mean(axis=0)
+    assert of_tails < 0.07
+    assert 0.02 < of_skew < 0.075
