@@ -131,7 +131,7 @@ def per_outcome(settings: Mapping[str, Any], parameter: str, name: str) -> Any:
     value = settings[parameter]
     if not isinstance(value, Mapping):
         return value
-    names = list(map(str, settings["outcome"])) if isinstance(settings["outcome"], Mapping) else []
+    names = list(map(str, settings["outcome"])) if isinstance(settings["outcome"], Mapping) else ["outcome"]
     later = settings["distal_outcomes"] if parameter == "family" else None
     names += [] if later is None else list(map(str, later)) if is_list(later) else [str(later)]
     unknown = [key for key in value if str(key) not in names]

@@ -112,7 +112,7 @@ def _of_the_hazard(settings: Mapping[str, Any]) -> Iterator[Extension]:
 
 def most_classes(params: Mapping[str, Any]) -> int | None:
     """For changes that make a model slow to fit."""
-    return ASSOCIATIONS.get(tuple(params.get("event_association", ())))
+    return ASSOCIATIONS.get(tuple(params.get("event_association") or ()))
 
 
 def extended_features(model: Model) -> Iterator[str]:
@@ -138,6 +138,13 @@ def unchecked_links(model: Model) -> Iterator[str]:
         yield "dropout"
     if "event" in model.other_outcomes and obstacles(model):
         yield "a hazard"
+
+
+def rules_out_tails(model: Model) -> bool:
+    """Whether the Gaussian outcomes predict or covary with something that a t family cannot."""
+    has_links = model.factors.shared and not (model.own_shapes or model.roles.two_part)
+    is_linked = has_links or model.specification.options["event_association"]
+    return bool(is_linked) and any(process.family.normal_given_scale for process in model.repeated)
 
 
 def copied_covariates(mixture: FittedMixture) -> list[str]:

@@ -13,7 +13,7 @@ from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid, Waves
 from skgrowth.basis._base import POWER_NAMES
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
-from skgrowth.model_selection._extensions import extensions, most_classes
+from skgrowth.model_selection._extensions import extensions, most_classes, rules_out_tails
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._scale import Scale
 
@@ -83,7 +83,7 @@ class Space:
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
         possible = [each for each in extensions({**DEFAULTS, **parameters}, training, self.factors) if each.searched]
         self.extensions = [each for each in possible if free(*each.params)]
-        self.lacks_an_extension = len(self.extensions) < len(possible)
+        self.lacks_a_rival = len(self.extensions) < len(possible) or rules_out_tails(training.model)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes
         self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
         self.exact_others = all(process.gaussian for process in others)
@@ -91,7 +91,10 @@ class Space:
         self.own_effects = own_effects(training) if free("random_effects") else []
         several_vary = len(processes) > 1 and bool(training.model.factors.random)
         self.may_correlate = several_vary and free("free") and not training.specification.correlated
-        is_family_free = free("family") and not training.model.roles.two_part
+        stated = parameters.get("family")
+        names_no_outcome = isinstance(stated, Mapping) and set(self.outcomes).isdisjoint(map(str, stated))
+        self.distal_families = dict(parameters["family"]) if names_no_outcome else {}
+        is_family_free = (free("family") or names_no_outcome) and not training.model.roles.two_part
         family = tuple(suitable_families(scale)[0] for scale in self.scales) if is_family_free else None
         degree = min(2, self.n_waves - 1) if free("degree", "basis") else None
         self.first = self._allowed(
@@ -135,7 +138,7 @@ class Space:
     @property
     def restricted(self) -> bool:
         """Whether the user has settled any aspect."""
-        return self.lacks_an_extension or any(getattr(self.first, aspect) is None for aspect in ASPECTS)
+        return self.lacks_a_rival or any(getattr(self.first, aspect) is None for aspect in ASPECTS)
 
     def extended(self, point: Point, *, new_group: bool) -> list[Point]:
         """With one more of the extensions that are quick to fit, and a random level and slope for all classes alike.
@@ -238,7 +241,9 @@ class Space:
                 yield tuple(other if other in NORMAL and each in NORMAL else each for each in changed)
 
     def _as_parameter(self, families: tuple[Any, ...]) -> Any:
-        return families[0] if len(set(families)) == 1 else dict(zip(self.outcomes, families, strict=True))
+        if len(set(families)) == 1 and not self.distal_families:
+            return families[0]
+        return dict(zip(self.outcomes, families, strict=True)) | self.distal_families
 
     def _allowed(self, point: Point) -> Point:
         """Without what its family or its number of waves rules out."""

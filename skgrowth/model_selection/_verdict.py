@@ -10,7 +10,7 @@ from scipy.special import entr
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted, listed
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
-from skgrowth.model_selection._extensions import copied_covariates, unchecked_links
+from skgrowth.model_selection._extensions import copied_covariates, rules_out_tails, unchecked_links
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._rivals import Contest, Rival
 
@@ -50,6 +50,11 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
         sentences.append(
             f"But no rival like this model can have {' or '.join(links)} that follows the subject's own curve, which "
             "alone would make classes. Check that they also appear in the trajectories by themselves."
+        )
+    if supported and rules_out_tails(fit.model):
+        sentences.append(
+            "But no rival can have heavy tails beside this model's links to other outcomes, and those alone would make "
+            "classes. Check that they also appear in the trajectories by themselves."
         )
     if supported and fit.model.scale and fit.model.factors.has_independent_outcomes:
         sentences.append(

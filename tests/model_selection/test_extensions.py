@@ -218,3 +218,48 @@ def test_a_group_that_is_also_a_number_is_coded_as_either_in_profiles_and_gaps()
         predictions.append(model.predict_trajectory(new.assign(arm=new["arm"] + first)))
     assert curves[0] == pytest.approx(curves[1], abs=1e-4)
     assert predictions[0] == pytest.approx(predictions[1], abs=1e-4)
+
+
+def heavy_tailed(gap=0.0):
+    """Subjects with a scale of their own; beside outcomes of other families, which are unrelated to them."""
+    rng = np.random.default_rng(3)
+    normal = rng.normal(size=(N, 1)) + 0.3 * rng.normal(size=(N, 1)) * TIMES + 0.8 * rng.normal(size=(N, len(TIMES)))
+    Y = normal * np.sqrt(4 / rng.chisquare(4, (N, 1))) + gap * rng.integers(2, size=(N, 1))
+    X = pd.DataFrame(Y).add_prefix("y_").join(pd.DataFrame(rng.poisson(2, Y.shape)).add_prefix("count_"))
+    followed = rng.exponential(8, N).clip(4, 10)
+    return X.assign(followed=followed, died=followed < 10)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"outcome": {"y": "y", "count": "count"}, "family": {"count": "poisson"}, "random_effects": {"count": []}},
+        {"outcome": "y", "distal_outcomes": ["died"], "family": {"died": "bernoulli"}},
+        {"outcome": "y", "event": ("followed", "died"), "event_association": "level"},
+    ],
+    ids=["a count", "a binary distal outcome", "a hazard"],
+)
+def test_heavy_tails_are_a_rival_beside_other_outcomes(options):
+    model, X = sg.LGMMClassifier(missing_values=[], random_state=0, **options), heavy_tailed()
+    enumeration = sg.ClassEnumerator(model, [2], n_bootstrap=0).fit(X)
+    assert "not supported: one population with heavy tails" in enumeration.verdict_
+    best = enumeration.rivals_.iloc[0]
+    refit = clone(model).set_params(n_components=1, **best["params"]).fit(X)
+    assert refit.log_likelihood_ == pytest.approx(best["log_likelihood"], abs=0.05)
+
+
+def test_a_winning_rival_is_named_with_the_classes_that_it_needs():
+    model = sg.LGMMClassifier(outcome="y", missing_values=[], random_state=0)
+    enumeration = sg.ClassEnumerator(model, 5, n_bootstrap=0).fit(heavy_tailed(gap=12))
+    assert enumeration.n_components_ > 3
+    assert "not supported: 2 classes with heavy tails" in enumeration.verdict_
+
+
+def test_a_distal_outcomes_family_leaves_the_search_its_own():
+    X, _ = cohort("covariate")
+    X[[f"y_{t}" for t in range(5)]] = np.exp(X.filter(like="y_") / 4)
+    options = {"distal_outcomes": ["died"], "family": {"died": "bernoulli"}, "regressions": {"died": []}}
+    search = sg.SpecificationSearch(sg.LGMMClassifier(outcome="y", missing_values=[], random_state=0, **options), 2)
+    families = search.fit(X).best_params_["family"]
+    assert isinstance(families["outcome"], sg.families.LatentProcess)
+    assert families["died"] == "bernoulli"

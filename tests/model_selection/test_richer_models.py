@@ -32,6 +32,9 @@ def test_the_enumerator_finds_the_classes_and_its_rivals_keep_the_model(name):
     stated = enumeration.estimators_[1].parameters(None).index
     kept = {each for each in stated if "~" in each or "@site" in each or each == "var(rate)"}
     for params in enumeration.rivals_["params"].dropna():
+        if "regressions" in params:  # these give up a distal outcome's paths for a t family
+            assert params["family"]["outcome"] in ("student_t", "skew_t")
+            continue
         rival = Training.read(model_settings(richer(name, 1, **params)), X, None, None)
         names = Parameterization(rival.model, rival.specification).labels
         at_a_wave = {re.sub("^(intercept|linear)~", "y_0~", each) for each in kept}
