@@ -142,9 +142,9 @@ class Panel:
             return fewer.recoded(replace(own, varying=other.varying, varying_columns=other.varying_columns), other)
         if own.subject_covariates == other.subject_covariates and own.group == other.group:
             return self
-        coded = _by_name(np.hstack([self.growth, self.membership]), own.growth + own.membership)
+        coded = terms_by_name(np.hstack([self.growth, self.membership]), own.growth + own.membership)
         if self.covariates is not None:
-            coded |= _by_name(self.covariates, own.single_covariates)
+            coded |= terms_by_name(self.covariates, own.single_covariates)
         group = self.group if other.group else None
         if other.group and other.group != own.group:
             at_levels = columns_of(own.subject_covariates)[other.group.name].at_levels(other.group.levels or ())
@@ -272,10 +272,10 @@ def _code(
     return coded[column.name]
 
 
-def _by_name(terms: Floats, covariates: Sequence[Covariate]) -> dict[str, Floats]:
+def terms_by_name(terms: Floats, covariates: Sequence[Covariate]) -> dict[str, Floats]:
     """Each covariate's own columns."""
-    ends = np.cumsum([len(each.terms) for each in covariates])
-    return dict(zip((each.name for each in covariates), np.split(terms, ends[:-1], axis=1), strict=True))
+    ends = np.cumsum([len(each.terms) for each in covariates], dtype=int)
+    return dict(zip((each.name for each in covariates), np.split(terms, ends, axis=1)[:-1], strict=True))
 
 
 def _nth_values(visits: Visits, values: Floats, nth: int, rows: Integers) -> Floats:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from skgrowth._data.panel import terms_by_name
 from skgrowth._data.roles import Roles
 from skgrowth._data.values import Covariate
 from skgrowth._utils.options import is_list
@@ -46,9 +47,8 @@ def coded_profile(
 
 def _terms(covariates: Sequence[Covariate], means: Floats, given: Mapping[Covariate, Floats]) -> Floats:
     """An interaction follows from its parts, if the set has them."""
-    ends = np.cumsum([len(each.terms) for each in covariates], dtype=int)
-    blocks = zip(covariates, np.split(means, ends, axis=1), strict=False)
-    own = {each.name: np.broadcast_to(given.get(each, block), block.shape) for each, block in blocks}
+    own = terms_by_name(means, covariates)
+    own |= {each.name: np.broadcast_to(given[each], own[each.name].shape) for each in covariates if each in given}
     terms = [c.from_parts(own) if all(part.name in own for part in c.parts) else own[c.name] for c in covariates]
     return np.hstack([means[:, :0], *terms])
 

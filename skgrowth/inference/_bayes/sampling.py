@@ -140,8 +140,10 @@ def sample_posterior(
 
     modes = distinct_modes(new_density, [posterior.at(each) for each in maxima(fit, packed, int(rng.integers(2**31)))])
     counts = share_out(modes, chains)
-    cores = n_threads(fit.search_settings.n_jobs) if packed.cost * fit.n_classes > WORTH_THREADS else 1
-    options: dict[str, Any] = {"draws": int(draws), "tune": int(tune), "cores": cores}
+    is_large = packed.cost * fit.n_classes > WORTH_THREADS
+    cores = n_threads(fit.search_settings.n_jobs) if is_large else 1
+    is_slow = is_large or bool(fit.model.shared)
+    options: dict[str, Any] = {"draws": int(draws), "tune": int(tune), "cores": cores, "progress_bar": is_slow}
     for target in TARGETS if target_accept is None else [float(target_accept)]:
         options["target_accept"] = target
         runs = [_run(new_density, mode, int(n), rng, options) for mode, n in zip(modes, counts, strict=True) if n]
@@ -211,7 +213,6 @@ def _run(
         chains=n_chains,
         seed=int(rng.integers(2**31)),
         save_warmup=False,
-        progress_bar=False,
         blocking=False,
         **options,
     )
