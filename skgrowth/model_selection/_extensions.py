@@ -140,13 +140,6 @@ def unchecked_links(model: Model) -> Iterator[str]:
         yield "a hazard"
 
 
-def rules_out_tails(model: Model) -> bool:
-    """Whether the Gaussian outcomes predict or covary with something that a t family cannot."""
-    has_links = model.factors.shared and not (model.own_shapes or model.roles.two_part)
-    is_linked = has_links or model.specification.options["event_association"]
-    return bool(is_linked) and any(process.family.normal_given_scale for process in model.repeated)
-
-
 def copied_covariates(mixture: FittedMixture) -> list[str]:
     """Those with levels that nearly settle the classes, but whose gaps keep them from serving as a rival's group."""
     columns = mixture.model.covariates.columns if mixture.model.covariates else []

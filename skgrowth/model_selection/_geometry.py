@@ -1,5 +1,6 @@
 """How far apart a mixture's classes lie, and whether they lie along one line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from scipy.linalg import block_diag, eigh, orth
 from skgrowth._model import outcomes
 from skgrowth._model.model import Model
 from skgrowth._model.moments import Inputs, at_waves
+from skgrowth._model.process import Process
 from skgrowth._optimize.search import Search
 from skgrowth._optimize.spikes import MOST_WAVES
 from skgrowth._utils.typing import Booleans, Floats, Integers
@@ -33,12 +35,13 @@ class Geometry:
     smooth: Floats  # (waves, columns) that span the curves which do not zigzag
 
     @classmethod
-    def of(cls, model: Model, internal: Floats, shares: Floats) -> "Geometry":
+    def of(cls, model: Model, internal: Floats, shares: Floats, others: Sequence[Process] = ()) -> "Geometry":
+        """Of the trajectories alone, unless some mediators or distal outcomes are given as `others`."""
         cells = model.layout.by_group(internal)
         cells = model.scale.core(cells) if model.scale else cells
         parts = at_waves(model, cells, Inputs.at(model, model.typical))
-        n_waves = model.n_repeated_waves  # classes of mediators or distal outcomes are none of trajectories
-        waves = np.arange(n_waves)[:: -(-n_waves // MOST_WAVES)]
+        n_waves = model.n_repeated_waves
+        waves = np.r_[: n_waves : -(-n_waves // MOST_WAVES), *(process.waves for process in others)]
         means, covariances = parts.mean()[..., waves], parts.covariance(waves)
         discrete = np.array([not each.distribution.has_residual for each in model.processes])[model.owners[waves]]
         if discrete.any():  # on the outcome's own scale, with the random effects taken as linear
@@ -116,7 +119,8 @@ def _smooth_curves(model: Model, waves: Integers) -> Floats:
             blocks.append(orth(np.vander((times - times.mean()) / np.ptp(times), degree + 1)))
         else:
             blocks.append(np.eye(len(times)))
-    return block_diag(*blocks)
+    n_others = len(waves) - sum(map(len, blocks))
+    return block_diag(*blocks, np.eye(n_others))
 
 
 def pass_over_artefacts(search: Search) -> None:

@@ -1,7 +1,6 @@
 """Flexible models with fewer classes, which may explain what a model's further classes do."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
@@ -19,9 +18,11 @@ from skgrowth.model_selection._extensions import most_classes
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._persistence import PERSISTENCE, with_persistence
 from skgrowth.model_selection._recording import Recording
+from skgrowth.model_selection._simplifications import simplifications
 from skgrowth.model_selection._trials import Question, Trial, Trials, scored
-from skgrowth.model_selection._variations import Variation, variations, without_fixed_classes
+from skgrowth.model_selection._variations import SKEWED, Variation, variations, without_fixed_classes
 
+UNCHANGED = "the same specification"
 _IN_VERSIONS = "event_association", "group_specific"  # several rivals each set one of these
 
 
@@ -47,6 +48,7 @@ class Contest(NamedTuple):
     bic: float  # of the chosen model, on the rivals' scale
     rivals: list[Rival]  # those with fewer classes, best first
     reprieved: bool = False  # the best rival wins, but does better still with as many classes
+    ruled_out: tuple[str, ...] = ()  # features of a family that the stated model cannot be given
 
     @property
     def one_will_do(self) -> bool:
@@ -77,12 +79,13 @@ class Rivals:
     ) -> None:
         """`fits` are those of the stated model, whose classes the rivals start from."""
         self.settings, self.training, self.fits, self.seed = settings, training, fits, seed
+        self._ruled_out: list[str] = []  # features that `_models` could not give to the stated model
 
     def against(self, n_classes: int) -> Contest:
         """Once a rival has won, only that one is followed, to the number of classes that suits it."""
         if n_classes == 1 or not self._models:
             return Contest(np.nan, [])
-        bic = self._bic(n_classes)
+        bic = self._scored(n_classes).bic
         leader = min(self._models, key=lambda each: each.trials.found[1].rank)
         if leader.trials.found[1].bic > bic:
             leader = self._best_with(n_classes - 1)
@@ -97,7 +100,17 @@ class Rivals:
             reprieved = (
                 k == n_classes and not Geometry.of(trial.mixture.model, trial.mixture.internal, trial.shares).artefact()
             )
-        return Contest(bic, self._fewer_than(n_classes), reprieved)
+        rivals = sorted(self._fewer_than(n_classes) + self._rescored(n_classes), key=lambda rival: rival.trial.bic)
+        # A link without bounds is refused beside a large pile, and one with bounds then stands for it.
+        fitted = [each.feature for each in self._models if each.feature.startswith(f"{SKEWED} and")]
+        ruled_out = tuple(each for each in self._ruled_out if not (each == SKEWED and fitted))
+        return Contest(bic, rivals, reprieved, ruled_out)
+
+    def _rescored(self, n_classes: int) -> list[Rival]:
+        """The stated model with fewer classes, which can win once the recorded values are scored and not densities."""
+        is_rescored = not self.recording.exact and self.training.model.gaussian.any()
+        counts = [k for k, fit in self.fits.items() if is_rescored and k < n_classes and fit.solution.proper]
+        return [Rival(UNCHANGED, {}, self._scored(k), self.recording) for k in counts]
 
     def _step_down(self, trials: Trials, bic: float) -> None:
         """A rival that beats `bic` may need fewer classes than it was given, and the verdict names their number."""
@@ -114,16 +127,16 @@ class Rivals:
             return None
         self._best_with(n_classes - 1)
         best = next((each for each in self._fewer_than(n_classes) if each.params is not None), None)
-        return best if best and best.trial.bic < self._bic(n_classes - 1) else None
+        return best if best and best.trial.bic < self._scored(n_classes - 1).bic else None
 
     @cached_property
     def recording(self) -> Recording:
         return Recording.of(self.training.model, self.training.merged)
 
-    def _bic(self, n_classes: int) -> float:
+    def _scored(self, n_classes: int) -> Trial:
         solution = self.fits[n_classes].solution
         reason = "" if solution.proper else "degenerate"
-        return scored(solution.mixture, self.training, self.recording, solution.n_parameters, reason).bic
+        return scored(solution.mixture, self.training, self.recording, solution.n_parameters, reason)
 
     def _best_with(self, n_classes: int) -> _Model:
         """A short enumeration has time only for those that do best with one class."""
@@ -149,15 +162,32 @@ class Rivals:
 
     @cached_property
     def _models(self) -> list[_Model]:
-        found, question = [], Question(self.recording, self.seed, distinct=False)
-        unchanged: list[Variation] = [] if 1 in self.fits else [("the same specification", {})]
+        unchanged: list[Variation] = [] if 1 in self.fits else [(UNCHANGED, {})]
         changes = chain(unchanged, variations(self.settings, self.training, self.recording))
+        found = []
         for feature, params in without_fixed_classes(changes, self.training):
-            settings = {**self.settings, **params, "n_components": 1}
-            with suppress(ValueError):  # the data or the stated constraints rule it out
-                training = self.training.respecified(settings | {"family": as_families(settings["family"])})
-                if feature == PERSISTENCE:
-                    found.append(_Model(feature, None, Trials(with_persistence(training), question)))
-                else:
-                    found.append(_Model(feature, params, Trials(training, question)))
-        return [each for each in found if not each.trials.found[1].passed_over]
+            model = self._fitted(feature, params)
+            if model is None and "family" in params:
+                self._ruled_out.append(feature)
+                model = self._simplified(feature, params)
+            if model and not model.trials.found[1].passed_over:
+                found.append(model)
+        return found
+
+    def _fitted(self, feature: str, params: dict[str, Any]) -> _Model | None:
+        """With one class; None if the data or the stated constraints rule it out."""
+        settings = {**self.settings, **params, "n_components": 1}
+        question = Question(self.recording, self.seed, distinct=False)
+        try:
+            training = self.training.respecified(settings | {"family": as_families(settings["family"])})
+            if feature == PERSISTENCE:
+                return _Model(feature, None, Trials(with_persistence(training), question))
+            return _Model(feature, params, Trials(training, question))
+        except ValueError:
+            return None
+
+    def _simplified(self, feature: str, params: dict[str, Any]) -> _Model | None:
+        for lost, changes in simplifications(self.settings, self.training.model):
+            if model := self._fitted(f"{feature} in place of {lost}", params | changes):
+                return model
+        return None

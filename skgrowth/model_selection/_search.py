@@ -205,10 +205,12 @@ class SpecificationSearch(Selector):
             for k, entry in board.leaders().items()
             if k < trial.n_classes
         ]
+        further = Contest(trial.bic, [])
         if source.restricted or counts[0] > 1:
             fits = {trial.n_classes: self.fit_results_}
-            fewer += Rivals(model_settings(estimator), training, fits, seed).against(trial.n_classes).rivals
-        self._judge(Contest(trial.bic, sorted(fewer, key=lambda rival: rival.trial.bic)))
+            further = Rivals(model_settings(estimator), training, fits, seed).against(trial.n_classes)
+        rivals = sorted(fewer + further.rivals, key=lambda rival: rival.trial.bic)
+        self._judge(Contest(trial.bic, rivals, ruled_out=further.ruled_out))
         self.verdict_ = " ".join([self.verdict_, *_search_table.about_the_passed_over(self.results_)])
         self._caution(training, trial, counts, source.recording)
         return self

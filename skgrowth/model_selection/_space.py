@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 from skgrowth._data.structures import Nested
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
+from skgrowth._model.model import Model
 from skgrowth._model.specification import PSI_KINDS
 from skgrowth._utils.options import is_list
 from skgrowth.basis import Basis, Exponential, Piecewise, Sigmoid, Waves
 from skgrowth.basis._base import POWER_NAMES
 from skgrowth.families import CensoredNormal, Family, LatentProcess
 from skgrowth.families._names import as_families
-from skgrowth.model_selection._extensions import extensions, most_classes, rules_out_tails
+from skgrowth.model_selection._extensions import extensions, most_classes
 from skgrowth.model_selection._recording import Recording
 from skgrowth.model_selection._scale import Scale
+from skgrowth.model_selection._simplifications import simplifications
 
 MOST_RANDOM, MOST_LINKED = 4, 2
 MOST_VARIANCES = 15  # waves that may each have their own
@@ -80,13 +82,17 @@ class Space:
         self.n_waves = min(len(process.labels) for process in processes)
         self.all_waves = sum(len(process.labels) for process in processes)
         self.covariates_at_waves = covariates_at_waves(parameters)
-        self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training)
+        self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training.model)
         possible = [each for each in extensions({**DEFAULTS, **parameters}, training, self.factors) if each.searched]
         self.extensions = [each for each in possible if free(*each.params)]
-        self.lacks_a_rival = len(self.extensions) < len(possible) or rules_out_tails(training.model)
         others = training.model.processes[len(processes) :]  # mediators and distal outcomes
+        rules_out_a_family = others or simplifications({**DEFAULTS, **parameters}, training.model)
+        self.lacks_a_rival = len(self.extensions) < len(possible) or bool(rules_out_a_family)
+        has_shape = any(process.shapes for process in processes)
+        self.by_class = BY_CLASS + (tuple((*each, "shape") for each in BY_CLASS) if has_shape else ())
         self.linked = bool(training.specification.correlated or training.model.factors.paths or others)
         self.exact_others = all(process.gaussian for process in others)
+        self.may_free_a_link = bool(others) and self.exact_others and len(processes) == 1 and free("free")
         self.scales = recording.scales
         self.own_effects = own_effects(training) if free("random_effects") else []
         several_vary = len(processes) > 1 and bool(training.model.factors.random)
@@ -111,17 +117,20 @@ class Space:
         #: The estimator as it stands, which suits the data if any does.
         self.plainest = self.first._replace(
             degree=degree and 1,
-            n_random=self.first.n_random and len(common_factors(training)),
+            n_random=self.first.n_random and len(common_factors(training.model)),
             family=family and ("gaussian",) * len(family),
         )
 
     def settings(self, point: Point) -> dict[str, Any]:
         """The estimator's parameters that make it."""
+        # A mediator or a Gaussian distal outcome joins a link's filter only where their factors are freed to covary.
+        has_link = any(isinstance(each, LatentProcess) for each in point.family or ())
+        is_freed = point.correlated or (has_link and self.may_free_a_link)
         values = {
             "family": point.family and self._as_parameter(point.family),
             "degree": point.degree,
             "random_effects": None if point.n_random is None else [*self.factors[: point.n_random], *point.own_effects],
-            "free": [PSI_KINDS[1]] if point.correlated else None,
+            "free": [PSI_KINDS[1]] if is_freed else None,
             "wave_specific": ["residual_variances"] if point.by_wave else None,
             "residual_correlation": point.serial or None,
             "class_specific": list(point.by_class) if point.by_class else None,
@@ -214,7 +223,7 @@ class Space:
 
     def _changed(self, point: Point, aspect: str) -> Iterator[Point]:
         value = getattr(point, aspect)
-        options: Any = {"by_wave": (False, True), "serial": ("", "ar1", "ou"), "by_class": BY_CLASS}.get(aspect)
+        options: Any = {"by_wave": (False, True), "serial": ("", "ar1", "ou"), "by_class": self.by_class}.get(aspect)
         if aspect == "family":
             options = self._other_families(value)
         elif aspect == "degree":
@@ -267,7 +276,7 @@ class Space:
             point.by_wave and has_waves_variances and self.n_waves <= MOST_VARIANCES,
             point.serial and (point.serial if normal and self.n_waves > 2 else ""),
             point.family,
-            point.by_class and tuple(kind for kind in point.by_class if not impossible[kind]),
+            point.by_class and tuple(kind for kind in point.by_class if not impossible.get(kind)),
             point.own_effects if has_room else (),
             point.correlated,
             extensions=point.extensions,
@@ -281,8 +290,8 @@ def _is_default(name: str, value: Any) -> bool:
     return repr(value) == repr(DEFAULTS[name])
 
 
-def common_factors(training: Training) -> tuple[str, ...]:
-    first, *others = training.model.repeated
+def common_factors(model: Model) -> tuple[str, ...]:
+    first, *others = model.repeated
     of_the_basis = [name for name in first.names if name != "initial" and name not in first.extras]
     return tuple(name for name in of_the_basis if all(name in each.names for each in others))
 

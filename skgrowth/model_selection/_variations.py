@@ -1,13 +1,13 @@
 """The changes that turn a stated model into each of its rivals."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import Any
 
 from skgrowth._estimators.parameters import DEFAULTS
 from skgrowth._estimators.training import Training
 from skgrowth._model.model import Model
-from skgrowth._model.process import Process
 from skgrowth._model.specification import PSI_KINDS
 from skgrowth._utils.wording import listed
 from skgrowth.basis import Waves
@@ -22,9 +22,10 @@ from skgrowth.families import (
     ZeroInflatedPoisson,
 )
 from skgrowth.families._base import bounds_in_words
-from skgrowth.model_selection._extensions import CORRELATED, extensions, rules_out_tails
+from skgrowth.model_selection._extensions import CORRELATED, extensions
 from skgrowth.model_selection._persistence import PERSISTENCE, lacks_persistence
 from skgrowth.model_selection._recording import Recording
+from skgrowth.model_selection._simplifications import dropped
 from skgrowth.model_selection._space import (
     MOST_LINKED,
     MOST_VARIANCES,
@@ -35,6 +36,7 @@ from skgrowth.model_selection._space import (
 )
 
 Variation = tuple[str, dict[str, Any]]  # a rival's feature, and the parameters that give it to the stated model
+SKEWED = "a skewed scale"
 #: As in an UnstructuredMixture.
 _NO_SHAPE = {"basis": Waves()} | {
     name: DEFAULTS[name]
@@ -46,14 +48,14 @@ def variations(settings: Mapping[str, Any], training: Training, recording: Recor
     """A model without random effects gets the leading ones in every rival."""
     model = training.model
     n_leading = min(2 if _is_exact(model) else 1, _n_waves(model) - 1)
-    leading = list(common_factors(training)[:n_leading])
+    leading = list(common_factors(model)[:n_leading])
     varying = {} if _random(model).issuperset(leading) else {"random_effects": leading + _further(model)}
     if varying:
         yield "subjects who vary by degrees", varying
     if lacks_persistence(model):
         yield PERSISTENCE, varying
     changes = chain(
-        ((each.feature, each.params) for each in extensions(settings, training, common_factors(training))),
+        ((each.feature, each.params) for each in extensions(settings, training, common_factors(model))),
         _of_the_random_effects(training, {*_random(model), *leading}),
         _of_other_families(settings, model, recording),
         _of_the_curve(settings, model, {*_random(model), *leading}),
@@ -75,9 +77,9 @@ def without_fixed_classes(found: Iterator[Variation], training: Training) -> Ite
 
 
 def _of_the_random_effects(training: Training, random: set[str]) -> Iterator[Variation]:
-    model, factors, further = training.model, common_factors(training), _further(training.model)
-    has_settled_families = model.specification.correlated and not _is_exact(model)
-    if has_settled_families and _n_waves(model) > 2 and len(_random(model)) < 2:
+    model = training.model
+    factors, further = common_factors(model), _further(model)
+    if not _is_exact(model) and _n_waves(model) > 2 and len(factors) > 1 and not random.issuperset(factors[:2]):
         yield "subjects whose slopes vary", {"random_effects": [*factors[:2], *further]}
     stated = [name for name in factors if name in random]
     for name in [] if further else own_effects(training):
@@ -87,16 +89,19 @@ def _of_the_random_effects(training: Training, random: set[str]) -> Iterator[Var
 
 
 def _of_other_families(settings: Mapping[str, Any], model: Model, recording: Recording) -> Iterator[Variation]:
-    """For a single outcome that is a count or is censored."""
-    if len(model.repeated) > 1:
-        return
-    stated = model.repeated[0].family
-    if isinstance(stated, Poisson):
-        for feature, family in _wider_counts(stated, has_zeros=recording.scales[0].floor == 0):
-            yield feature, _with_family(model, family, model.repeated)
-    if isinstance(stated, CensoredNormal):
-        link = LatentProcess(floor=stated.floor, ceiling=stated.ceiling)
-        yield "a skewed scale", _dropped(settings, "class_specific") | _with_family(model, link, model.repeated)
+    """For the outcomes that are counts or are censored, all at once."""
+    wider: dict[str, dict[str, Any]] = defaultdict(dict)
+    for process in model.processes:
+        stated = process.family
+        if isinstance(stated, Poisson):
+            has_zeros = not process.free and recording.scales[process.number].floor == 0
+            for feature, family in _wider_counts(stated, has_zeros=has_zeros):
+                wider[feature][process.name] = family
+        if isinstance(stated, CensoredNormal):
+            wider[SKEWED][process.name] = LatentProcess(floor=stated.floor, ceiling=stated.ceiling)
+    for feature, families in wider.items():
+        plain = dropped(settings, "class_specific") if feature == SKEWED else {}
+        yield feature, plain | _with_families(model, families)
 
 
 def _wider_counts(stated: Poisson, *, has_zeros: bool) -> Iterator[tuple[str, Poisson]]:
@@ -137,45 +142,38 @@ def _of_normal_families(settings: Mapping[str, Any], model: Model, recording: Re
     normal = [process for process in model.repeated if process.family.normal_given_scale]
     if not normal or model.roles.two_part:
         return
-    instead, unlinked = "", {}
-    if rules_out_tails(model):
-        instead, unlinked = " in place of the outcomes' direct links", _unlinked(settings, model)
+    names = [process.name for process in normal]
     if normal[0].family == Gaussian():
-        yield "heavy tails" + instead, unlinked | _with_family(model, "student_t", normal)
+        yield "heavy tails", _with_families(model, dict.fromkeys(names, "student_t"))
     if not normal[0].family.skewed:
-        yield "skewed subjects" + instead, unlinked | _with_family(model, "skew_t", normal)
+        yield "skewed subjects", _with_families(model, dict.fromkeys(names, "skew_t"))
 
-    plain = _dropped(settings, "class_specific")
-    linked = plain | _with_family(model, LatentProcess(), normal)
-    if len(normal) > 1:
-        yield "skewed scales", linked | ({"free": [PSI_KINDS[1]]} if _is_normal(model) else {})
+    # Other families keep the random effects of several outcomes apart, unless they are freed.
+    is_related = len(model.processes) > 1 and model.gaussian.all() and not model.specification.indicators
+    related = {"free": [PSI_KINDS[1]]} if is_related else {}
+    plain = dropped(settings, "class_specific")
+    links = _with_families(model, dict.fromkeys(names, LatentProcess()))
+    yield SKEWED if len(normal) == 1 else "skewed scales", plain | related | links
+
+    scales = {process.name: recording.scales[process.number] for process in normal}
+    piled = {name: scale for name, scale in scales.items() if bounds_in_words(scale.floor, scale.ceiling)}
+    if not piled:
         return
-    yield "a skewed scale", linked
-    scale = recording.scales[normal[0].number]
-    bounds = bounds_in_words(scale.floor, scale.ceiling)
-    if bounds:
-        independent = _dropped(settings, "residual_correlation")
-        tobit, link = (_with_family(model, family, normal) for family in censored_families(scale))
-        yield listed(bounds), independent | tobit
-        yield listed(["a skewed scale", *bounds]), plain | independent | link
+    bounds = dict.fromkeys(words for scale in piled.values() for words in bounds_in_words(scale.floor, scale.ceiling))
+    tobits = {name: censored_families(scale)[0] for name, scale in piled.items()}
+    leading = [*common_factors(model)[:MOST_LINKED], *_further(model)]
+    few = {"random_effects": leading} if len(model.processes) > 1 else {}  # those that link families are slow
+    yield listed(bounds), related | few | _with_families(model, tobits)
+    if len(model.repeated) == 1:
+        links = _with_families(model, {name: censored_families(scale)[1] for name, scale in piled.items()})
+        yield listed([SKEWED, *bounds]), plain | few | links
 
 
-def _unlinked(settings: Mapping[str, Any], model: Model) -> dict[str, Any]:
-    """Let an event, and outcomes of other families, depend on the class alone."""
-    changes = _dropped(settings, "event_association", "free", "regressions")
-    distal = [process.name for process in model.processes if process.free and not process.gaussian]
-    return changes | {"regressions": {name: [] for name in distal}} if distal else changes
-
-
-def _dropped(settings: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {name: None for name in names if settings[name]}
-
-
-def _with_family(model: Model, family: Any, processes: Sequence[Process]) -> dict[str, Any]:
-    stated = model.specification.families
-    if len(stated) == len(processes):
-        return {"family": family}
-    return {"family": stated | {process.name: family for process in processes}}
+def _with_families(model: Model, changed: Mapping[str, Any]) -> dict[str, Any]:
+    families = {**model.specification.families, **changed}
+    first, *others = families.values()
+    is_common = len(families) == len(model.repeated) and all(each == first for each in others)
+    return {"family": first if is_common else families}
 
 
 def _is_exact(model: Model) -> bool:

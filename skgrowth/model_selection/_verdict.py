@@ -10,7 +10,7 @@ from scipy.special import entr
 from skgrowth._results.results import FitResults
 from skgrowth._utils.wording import counted, listed
 from skgrowth.model_selection._choice import WEAK_BIC_GAIN
-from skgrowth.model_selection._extensions import copied_covariates, rules_out_tails, unchecked_links
+from skgrowth.model_selection._extensions import copied_covariates, unchecked_links
 from skgrowth.model_selection._geometry import Geometry
 from skgrowth.model_selection._rivals import Contest, Rival
 
@@ -46,15 +46,21 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
 
     sentences = list(_against_the_rivals(classes, contest))
     supported = bool(contest.rivals[0].trial.bic > contest.bic)
+    if supported and (carriers := _carriers(fit)):
+        supported = False
+        sentences = [
+            f"The {classes} are not supported: some differ mainly in {' or '.join(carriers)}, and too little in their "
+            "trajectories. Skew in such a variable makes classes, so transform it, or analyse it after the fit."
+        ]
     if supported and (links := list(unchecked_links(fit.model))):
         sentences.append(
             f"But no rival like this model can have {' or '.join(links)} that follows the subject's own curve, which "
             "alone would make classes. Check that they also appear in the trajectories by themselves."
         )
-    if supported and rules_out_tails(fit.model):
+    if supported and contest.ruled_out:
         sentences.append(
-            "But no rival can have heavy tails beside this model's links to other outcomes, and those alone would make "
-            "classes. Check that they also appear in the trajectories by themselves."
+            f"But no rival like this model can have {' or '.join(contest.ruled_out[:3])}, which alone would make "
+            "classes. Check that they also appear in a simpler model."
         )
     if supported and fit.model.scale and fit.model.factors.has_independent_outcomes:
         sentences.append(
@@ -73,6 +79,18 @@ def judge(fit: FitResults, contest: Contest, *, alone: bool) -> Verdict:
         reason = "a continuum describes them at least as well" if contest.one_will_do else "no gap lies between them"
         sentences.append(f"The classes are ordered slices of one dimension rather than kinds: {reason}.")
     return Verdict(table, supported, continuum, " ".join(sentences))
+
+
+def _carriers(fit: FitResults) -> list[str]:
+    """The continuous mediators and distal outcomes, if most of what parts two indistinct classes lies in them."""
+    model, internal, shares = fit.model, fit.mixture.internal, fit.solution.shares
+    others = [process for process in model.processes[len(model.repeated) :] if process.gaussian]
+    if not others:
+        return []
+    alone, beside = Geometry.of(model, internal, shares), Geometry.of(model, internal, shares, others)
+    own, whole = alone.squared_distances()[0], beside.squared_distances()[0]
+    is_carried = ~alone.has_two_peaks(own) & (own < whole / 2)
+    return [process.name for process in others] if is_carried.any() else []
 
 
 def _certainty(fit: FitResults) -> float:

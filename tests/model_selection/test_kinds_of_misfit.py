@@ -186,7 +186,11 @@ def test_a_binary_model_has_a_rival():
     Y = np.log(concentrations()) + 3 * (np.arange(300) % 2)[:, None] * (np.arange(5) - 2) ** 2 / 4 > 1
     model = sg.LGMMClassifier(family="bernoulli", random_effects=["intercept"])
     rivals = sg.ClassEnumerator(model, [2], n_bootstrap=0, random_state=0).fit(Y).rivals_
-    assert rivals["params"].tolist() == [{"degree": 2, "random_effects": ["intercept"]}, None]
+    assert rivals["params"].tolist() == [
+        {"degree": 2, "random_effects": ["intercept"]},
+        None,
+        {"random_effects": ["intercept", "linear"]},
+    ]
 
 
 def test_a_candidate_gains_nothing_by_censoring_more():
