@@ -26,7 +26,7 @@ class ParameterKind:
     expected_at_bound: bool = False  # so that a bound or a probability of 0 deserves no caution
     bound_words: str = "an end of the range"
     may_diverge: bool = False  # although it has a bound on one side
-    cubic_at_zero: bool = False  # as a skew is: there the likelihood moves only with its cube
+    power_at_zero: int = 1  # there the likelihood moves only with this power of it, as with the cube of a skew
 
     nonlinear: bool = False  # in the Gaussian moments, so that even one class can have several maxima
     identified_alike: bool = False  # at all its values, although it is nonlinear

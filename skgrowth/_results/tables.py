@@ -90,17 +90,18 @@ def _allow_for_irregular(table: pd.DataFrame, parameterization: Parameterization
     """Change, in place, the rows for which Wald's test and interval do not hold.
 
     Near zero the data speak only of a skew's cube, whose z is a third of its own (Chiogna 2005). Unless a class's
-    skews pass that test together, the data leave even their signs open.
+    skews pass that test together, the data leave even their signs open. Likewise, they speak only of the square of a
+    cluster's effect on the odds.
     """
     together = defaultdict(list)
     for at, parameter in enumerate(parameterization.parameters):
         if parameter.auxiliary and parameter.auxiliary.reciprocal:
             table.loc[at, "p_value"] = np.nan  # it cannot be 0
-        if parameter.kind.cubic_at_zero and parameter.fixed is None:
-            together[parameter.kind, parameter.cells].append(at)
-    for rows in together.values():
+        if parameter.kind.power_at_zero > 1 and parameter.fixed is None:
+            together[parameter.kind, () if parameter.kind.relative else parameter.cells].append(at)
+    for (kind, _), rows in together.items():
         test = errors.test(partial(_picked_estimates, parameterization, rows))
-        p_value = chi2.sf(test["statistic"] / 9, test["df"])
+        p_value = chi2.sf(test["statistic"] / kind.power_at_zero**2, test["df"])
         table.loc[rows, "p_value"] = np.maximum(table.loc[rows, "p_value"], p_value)
         if p_value > alpha:
             reach = table.loc[rows, ["lower", "upper"]].abs().max(axis=1)

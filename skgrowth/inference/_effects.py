@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from skgrowth._data.panel import Panel
 from skgrowth._data.roles import terms_of
@@ -113,7 +114,7 @@ def effect_sizes(
         Where the change starts and ends. By default at the first and last wave or, on individual times, at those
         waves' mean times.
     errors : {"robust", "observed"} or Errors, default="robust"
-        The baseline SD is taken as known.
+        ``std_error`` takes the baseline SD as known. The interval also allows for its error, as in normal data.
     alpha : float, default=0.05
 
     Returns
@@ -152,7 +153,12 @@ def effect_sizes(
         return np.hstack([changes, changes[:, 1:] - changes[:, :1]]).ravel() / process.baseline_sd
 
     index = pd.MultiIndex.from_product([fit.classes(process.name), names], names=["class", "effect"])
-    return fit.errors(errors).table(sizes, alpha).set_axis(index)
+    table = fit.errors(errors).table(sizes, alpha).set_axis(index)
+    # The logarithm of the SD of n normal values has a variance of 1 / (2 n).
+    from_the_sd = table["estimate"] * ndtri(1 - alpha / 2) / np.sqrt(2 * fit.training.n_subjects)
+    table["lower"] = table["estimate"] - np.hypot(table["estimate"] - table["lower"], from_the_sd)
+    table["upper"] = table["estimate"] + np.hypot(table["upper"] - table["estimate"], from_the_sd)
+    return table
 
 
 def _arms(model: Model, arm: str, levels: Any) -> list[Any]:

@@ -1,7 +1,7 @@
 """Likelihood-ratio tests of nested models with the same number of classes: of one pair, or of invariance."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import permutations, product
 from math import inf
 from typing import Any, Literal
@@ -25,11 +25,13 @@ from skgrowth._model.parameters.parameter import Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._results.comparable import require_same_outcomes
 from skgrowth._results.results import FitResults, Fitted, results_of
-from skgrowth._utils.options import one_of, optional
+from skgrowth._utils.options import is_list, one_of, optional
 from skgrowth._utils.typing import Table
 from skgrowth.basis import Polynomial
 from skgrowth.families import Family, Gaussian, Poisson
 from skgrowth.inference._errors import curvature_of
+
+LEAST_SCALING = 0.25  # a smaller factor comes from a restriction that fits very badly, and not from light tails
 
 Cell = tuple[tuple[str, int, int], int]  # a parameter at one wave, if it could differ by wave, in one group and class
 Changes = dict[str, dict[str, Any]]  # each model's name, and the estimator's parameters that make it
@@ -47,6 +49,8 @@ def likelihood_ratio_test(
         one; and a Gaussian model in a t, and that in a skew t.
     errors : {"robust", "observed"}, default="robust"
         "robust" divides the statistic by Satorra and Bentler's scaling factor for the difference, as for Mplus's MLR.
+        A factor under 1 is mostly noise in a mixture, on a boundary, between families, or if it is under 0.25. It is
+        then taken as 1.
         With ``nested``, that factor comes from the G clusters, and the reference is an F on df and df (G - 1).
     assume_nested : bool, default=False
         Models are checked for nesting by their parameters' names, which cannot show it across bases. Set this where you
@@ -100,24 +104,21 @@ def likelihood_ratio_test(
     if (n_boundary is None and not assume_nested) or df <= 0:
         raise ValueError(
             "The first model is not a restriction of the second. Give the restricted model first or, if neither "
-            "contains the other, use compare_models. If it is one with another basis, set assume_nested=True."
+            "contains the other, use compare_models. If it is one with another basis or a link, set assume_nested=True."
         )
     statistic = 2 * (large.solution.log_likelihood - small.solution.log_likelihood)
     is_all_but_normal = any(p.kind is DF for p in large.solution.boundaries) and not small.model.scale
     if statistic < -0.01 and not is_all_but_normal:
         raise ValueError("The full model fits worse than its restriction, so it is at a local maximum. Raise n_init.")
+    # A serial process of no variance has no rate, and no inflation has no slopes. Their estimates are then the luckiest
+    # ones, and not regular.
+    changes_family = small.model.specification.families != large.model.specification.families
+    irregular = bool(_added(small, large, SERIAL_RATES)) or (changes_family and 0 < (n_boundary or 0) < df)
     # Satorra and Bentler's (2001) factor for a difference. A parameter that sits on a boundary has no score to judge
     # by, and counts as it would in a true model.
     scaling = 1 + excess / df if errors == "robust" else 1.0
-    # A serial process of no variance has no rate. The estimated rate is then the luckiest one, not a regular estimate.
-    irregular = bool(_added(small, large, SERIAL_RATES))
-    skews = _added(small, large, SKEW)
-    scaling = max(scaling, 1.0) if irregular or skews or _added(small, large, DF) else scaling
-    if scaling <= 0:
-        raise ValueError(
-            f"The scaling factor came out as {scaling:.2f}, as it can in small samples or when the restriction fits "
-            "very badly. Use errors='observed', or wald_test."
-        )
+    is_noisy = small.n_classes > 1 or changes_family or irregular or n_boundary or scaling < LEAST_SCALING
+    scaling = max(scaling, 1.0) if is_noisy else scaling
     unscaled = max(statistic, 0.0)
     statistic = unscaled / scaling
     n_spare = large.errors(errors).df
@@ -126,6 +127,7 @@ def likelihood_ratio_test(
         p_value = (p_value + (_upper_tail(statistic, df - 1, n_spare) if df > 1 else statistic < 1e-6)) / 2
     # With light tails, the likelihood is cubic in a set of skews at zero, and their direction is the luckiest one.
     # Hotelling's (1939) tube formula then raises the tail by a factor of sqrt(3) for each skew after a set's first.
+    skews = _added(small, large, SKEW)
     p_value = min(p_value * np.sqrt(3) ** (len(skews) - len({p.cells for p in skews})), 1.0)
     return pd.Series(
         {
@@ -325,7 +327,9 @@ def _tying(parameter: str, steps: dict[str, list[str]], own: Sequence[str] = ())
 
 
 def _over_groups(settings: dict[str, Any], X: Table, sample_weight: Any) -> Changes:
-    settings = {**settings, "group_specific": None}
+    # The groups have their own curves and effects until those are tied, which terms with the group would undo.
+    covariates = {"growth_covariates": _without(settings["growth_covariates"], str(settings["group"]))}
+    settings = {**settings, "group_specific": None, **covariates}
     model = Training.read(settings, X, sample_weight, None).model
     assert model.roles.group is not None
     by_step: dict[str, list[str]] = {step: [] for step in _STEPS}
@@ -339,13 +343,22 @@ def _over_groups(settings: dict[str, Any], X: Table, sample_weight: Any) -> Chan
     if model.roles.membership != ungrouped.roles.membership and shares not in fixed:
         changes["equal shares"] = {"group_specific": [], "fixed": fixed | {shares: 0}}
     changes["equal means"] = {"group": None, "group_specific": None, **without}
-    return changes
+    return {name: each | covariates for name, each in changes.items()}
+
+
+def _without(covariates: Any, column: str) -> Any:
+    """The option ``growth_covariates`` with no term that holds the column."""
+    if isinstance(covariates, Mapping):
+        return {factor: _without(own, column) or [] for factor, own in covariates.items()}
+    names = list(covariates) if is_list(covariates) else [covariates]
+    kept = [name for name in names if column not in str(name).split(":")]
+    return covariates if len(kept) == len(names) else kept or None
 
 
 def _test_in_turn(
     estimator: TrajectoryMixture, changes: Changes, X: Table, sample_weight: Any, errors: str
 ) -> pd.DataFrame:
-    (parameter,) = changes["all free"]
+    parameter = next(iter(changes["all free"]))
     rows, before = [], None
     for each in changes.values():
         fit = results_of(clone(estimator).set_params(**each).fit(X, sample_weight=sample_weight))

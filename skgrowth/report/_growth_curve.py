@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,7 +26,7 @@ from skgrowth.report._analysis import Analysis
 @dataclass(frozen=True)
 class GrowthCurve:
     model: LatentGrowthCurve
-    tests: pd.DataFrame  # by growth factor: the columns of `likelihood_ratio_test`, or a Wald test; and a note
+    tests: pd.DataFrame  # by growth factor: the columns of `likelihood_ratio_test`, or a note
     criterion: str
     lead: float  # how far its criterion lies below the chosen model's
     is_enumerated: bool  # it is the enumeration's own model with one class
@@ -119,7 +118,7 @@ def _variance_tests(model: LatentGrowthCurve, X: Table, weights: Floats | None) 
         restricted = LGMMClassifier(1, **model.get_params(deep=False) | changes).fit(X, sample_weight=weights)
         rows[factor] = _test(restricted, full, factor)
         full = restricted
-    columns = ["unscaled_statistic", "scaling", "statistic", "wald_statistic", "df", "p_value", "note"]
+    columns = ["unscaled_statistic", "scaling", "statistic", "df", "p_value", "note"]
     return pd.DataFrame(rows.values(), index=list(rows), columns=columns)
 
 
@@ -129,20 +128,4 @@ def _test(restricted: Fitted, full: Fitted, factor: str) -> dict[str, Any]:
     try:
         return {**inference.likelihood_ratio_test(restricted, full)}
     except ValueError as refusal:
-        note = f"Not tested. {refusal}"
-    # A restriction that fits very badly makes the scaling factor negative, and sampling weights need that factor.
-    with suppress(ValueError):
-        unscaled = inference.likelihood_ratio_test(restricted, full, errors="observed")
-        return {
-            **unscaled.drop(["scaling", "statistic"]),
-            "note": "Not scaled, as the scaling factor was not positive.",
-        }
-    with suppress(ValueError):
-        wald = inference.wald_test(full, f"var({factor})")
-        return {
-            "wald_statistic": wald["statistic"],
-            "df": wald["df"],
-            "p_value": wald["p_value"] / 2,
-            "note": "A one-sided Wald test, as the ratio could not be used.",
-        }
-    return {"note": note}
+        return {"note": f"Not tested. {refusal}"}

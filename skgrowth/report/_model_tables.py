@@ -70,7 +70,6 @@ def variance_tests(tests: pd.DataFrame) -> pd.DataFrame | str:
         "unscaled_statistic": ("plain statistic", ".2f"),
         "scaling": ("scaling", ".2f"),
         "statistic": ("scaled statistic", ".2f"),
-        "wald_statistic": ("Wald statistic", ".2f"),
         "df": ("df", ".0f"),
         "p_value": ("p", p_text),
         "note": ("note", ""),

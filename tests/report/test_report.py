@@ -52,10 +52,10 @@ def test_the_numbers_are_those_of_the_fits(report, cohort):
     curve, intercept_only = (sg.LGMMClassifier(1, random_effects=r).fit(cohort) for r in (None, ["intercept"]))
     assert page.text.index("The one-class growth curve") < page.text.index("The number of classes")
     assert f"fits better than the one-class growth curve: its BIC is {curve.bic() - enumeration.bic():.1f}" in page.text
-    test = sg.inference.likelihood_ratio_test(intercept_only, curve, errors="observed")
+    test = sg.inference.likelihood_ratio_test(intercept_only, curve)
     assert page.table("variances")["df"].to_dict() == {"linear": "2", "intercept": "1"}
-    assert page.table("variances").at["linear", "plain statistic"] == f"{test['statistic']:.2f}"
-    assert page.table("variances").at["linear", "note"].startswith("Not scaled")
+    assert page.table("variances").at["linear", "plain statistic"] == f"{test['unscaled_statistic']:.2f}"
+    assert page.table("variances").at["linear", "scaling"] == f"{test['scaling']:.2f}"
     assert page.table("comparison")["K"].tolist() == ["1", "2", "3"]
 
     expected, shown = enumeration.parameters(errors, 0.1), page.table("parameters")
@@ -102,7 +102,7 @@ def test_one_class_with_a_fixed_covariance_and_sampling_weights(report):
     assert page.texts["verdict"] == "The one-class growth curve is itself the chosen model."
     assert page.table("curve")["estimate"].equals(page.table("parameters")["estimate"])
     assert page.table("variances")["df"].tolist() == ["1", "1"]
-    assert "Wald" in page.table("variances").at["intercept", "note"]
+    assert float(page.table("variances").at["intercept", "scaling"]) >= 1
     assert "fixed: cov(linear,intercept) = 0" in page.text
     assert "leaves out 1 row" in page.text
     assert "figure-posteriors" not in page.images

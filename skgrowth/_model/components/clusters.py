@@ -25,7 +25,7 @@ from skgrowth.exceptions import DataWarning
 
 CLUSTER_VARIANCES = ParameterKind("cluster_variances", never_differs=True, is_spread=True)
 CLUSTER_COVARIANCES = ParameterKind("cluster_covariances", never_differs=True)
-CLUSTER_ODDS = ParameterKind("cluster_odds", always_differs=True, relative=True)
+CLUSTER_ODDS = ParameterKind("cluster_odds", always_differs=True, relative=True, power_at_zero=2)
 FEW_CLUSTERS = 10
 
 

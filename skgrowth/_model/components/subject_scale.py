@@ -33,7 +33,7 @@ DF = ParameterKind(
     runs_off=False,
     perturb=_perturb_tail,
 )
-SKEW = ParameterKind("skew", "skews", "equal factor covariances", cubic_at_zero=True, nonlinear=True)
+SKEW = ParameterKind("skew", "skews", "equal factor covariances", power_at_zero=3, nonlinear=True)
 
 
 class SubjectScale(Component, Scale):
