@@ -1,13 +1,10 @@
 """A solution as a table of estimates, and as text."""
 
 import textwrap
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.stats import chi2
 
 from skgrowth._model.parameters.parameter import Boundary, Parameter
 from skgrowth._model.parameters.parameterization import Parameterization
@@ -15,6 +12,7 @@ from skgrowth._model.specification import PSI_KINDS
 from skgrowth._optimize.errors import Errors, Support, positive
 from skgrowth._optimize.runs import DEGENERATE, FAILED
 from skgrowth._optimize.solution import Solution
+from skgrowth._results.irregular import IrregularParameters
 from skgrowth._results.naming import Naming
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import counted, listed
@@ -87,29 +85,15 @@ def support(parameterization: Parameterization) -> Support:
 
 
 def _allow_for_irregular(table: pd.DataFrame, parameterization: Parameterization, errors: Errors, alpha: float) -> None:
-    """Change, in place, the rows for which Wald's test and interval do not hold.
-
-    Near zero the data speak only of a skew's cube, whose z is a third of its own (Chiogna 2005). Unless a class's
-    skews pass that test together, the data leave even their signs open. Likewise, they speak only of the square of a
-    cluster's effect on the odds.
-    """
-    together = defaultdict(list)
+    """Change, in place, the rows for which Wald's test and interval do not hold."""
     for at, parameter in enumerate(parameterization.parameters):
         if parameter.auxiliary and parameter.auxiliary.reciprocal:
             table.loc[at, "p_value"] = np.nan  # it cannot be 0
-        if parameter.kind.power_at_zero > 1 and parameter.fixed is None:
-            together[parameter.kind, () if parameter.kind.relative else parameter.cells].append(at)
-    for (kind, _), rows in together.items():
-        test = errors.test(partial(_picked_estimates, parameterization, rows))
-        p_value = chi2.sf(test["statistic"] / kind.power_at_zero**2, test["df"])
-        table.loc[rows, "p_value"] = np.maximum(table.loc[rows, "p_value"], p_value)
-        if p_value > alpha:
-            reach = table.loc[rows, ["lower", "upper"]].abs().max(axis=1)
-            table.loc[rows, "lower"], table.loc[rows, "upper"] = -reach, reach
-
-
-def _picked_estimates(parameterization: Parameterization, rows: list[int], internal: Floats) -> Floats:
-    return parameterization.estimates(internal)[rows]
+    for each in IrregularParameters(parameterization, errors).sets:
+        table.loc[each.rows, "p_value"] = np.maximum(table.loc[each.rows, "p_value"], each.p_value)
+        if each.p_value > alpha:  # then the data leave even their signs open
+            reach = table.loc[each.rows, ["lower", "upper"]].abs().max(axis=1)
+            table.loc[each.rows, "lower"], table.loc[each.rows, "upper"] = -reach, reach
 
 
 def diagnostics_table(posteriors: Floats, weights: Floats, shares: Floats) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.errors import Errors, Function
+from skgrowth._results.irregular import IrregularParameters
 from skgrowth._results.results import Fitted, results_of
 from skgrowth._utils.typing import Floats
 from skgrowth._utils.wording import quoted
@@ -57,7 +58,17 @@ def contrast(model: Fitted, expressions: Any, *, errors: str | Errors = "robust"
     """
     fit = results_of(model)
     names, function = compiled(fit.parameterization, expressions)
-    return fit.errors(errors).table(function, alpha, with_df=True).set_axis(pd.Index(names, name="contrast"))
+    sampling = fit.errors(errors)
+    irregular = IrregularParameters(fit.parameterization, sampling)
+
+    def table_of(of_internal: Function) -> pd.DataFrame:
+        return sampling.table(of_internal, alpha, with_df=True)
+
+    table = table_of(irregular.stretched(function))
+    if irregular.sets:
+        table[["lower", "upper"]] = table_of(irregular.stretched(function, alpha))[["lower", "upper"]]
+        table["p_value"] = irregular.p_value(function, lambda each: table_of(each)["p_value"].to_numpy())
+    return table.set_axis(pd.Index(names, name="contrast"))
 
 
 def wald_test(model: Fitted, hypotheses: Any, *, errors: str | Errors = "robust") -> pd.Series:
@@ -86,14 +97,24 @@ def wald_test(model: Fitted, hypotheses: Any, *, errors: str | Errors = "robust"
     large. Transactions of the American Mathematical Society, 54.
     """
     fit = results_of(model)
-    result = fit.errors(errors).test(compiled(fit.parameterization, hypotheses)[1])
+    result = joint_test(fit.parameterization, fit.errors(errors), hypotheses)
     if np.isnan(result["statistic"]):
         raise ValueError("This cannot be tested: it involves parameters that are not identified, or none that is free.")
     return result
 
 
+def joint_test(parameterization: Parameterization, errors: Errors, hypotheses: Any) -> pd.Series:
+    """The row of `wald_test`, with NaN where there is nothing to test."""
+    function = compiled(parameterization, hypotheses)[1]
+    irregular = IrregularParameters(parameterization, errors)
+    result = errors.test(irregular.stretched(function))
+    if irregular.sets:
+        result["p_value"] = irregular.p_value(function, lambda each: errors.test(each)["p_value"])
+    return result
+
+
 def compiled(parameterization: Parameterization, expressions: Any) -> tuple[list[str], Function]:
-    """Names for the expressions' values, and the values as a function of the internal parameters."""
+    """Names for the expressions' values, and the values as a function of the estimates."""
     if not isinstance(expressions, Mapping):
         listed = [expressions] if isinstance(expressions, str) or callable(expressions) else expressions
         expressions = {each if isinstance(each, str) else f"contrast {at}": each for at, each in enumerate(listed)}
@@ -103,8 +124,8 @@ def compiled(parameterization: Parameterization, expressions: Any) -> tuple[list
         names += [name] if len(terms) == 1 else [f"{name} ({at + 1})" for at in range(len(terms))]
         parts += terms
 
-    def function(internal: Floats) -> Floats:
-        estimates = pd.Series(parameterization.estimates(internal), index=parameterization.labels)
+    def function(values: Floats) -> Floats:
+        estimates = pd.Series(values, index=parameterization.labels)
         return np.array([part(estimates) for part in parts], dtype=float)
 
     return names, function

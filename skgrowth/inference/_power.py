@@ -27,7 +27,7 @@ from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.wording import quoted
 from skgrowth._utils.workers import run
-from skgrowth.inference._contrasts import compiled
+from skgrowth.inference._contrasts import compiled, joint_test
 
 CLASSES = "BIC prefers this many classes to one fewer"
 
@@ -262,5 +262,5 @@ def _one_study(
         n_more = parameterization.tape.n_inputs - fewer.parameterization.tape.n_inputs
         preferred = bool(gain > n_more * np.log(n_subjects))
     errors = curvature(found, search.context.packed).robust
-    rejected = [errors.test(compiled(parameterization, each)[1])["p_value"] <= alpha for each in hypotheses]
+    rejected = [joint_test(parameterization, errors, each)["p_value"] <= alpha for each in hypotheses]
     return np.array([True, preferred, *rejected], dtype=float)

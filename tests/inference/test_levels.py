@@ -50,14 +50,28 @@ def test_an_inflation_with_slopes_is_rejected_at_its_level():
 
 
 def test_clusters_with_equal_odds_are_seldom_said_to_differ():
-    rng, rows = np.random.default_rng(0), []
+    rng, rows, contrasts = np.random.default_rng(0), [], []
     model = sg.LGMMClassifier(2, outcome="y", nested=sg.Nested("site", ["membership"]), n_init=4, random_state=0)
     for _ in range(150):
         X = frame(curves(rng, 400) + 5 * rng.integers(2, size=(400, 1))).assign(site=np.arange(400) // 10)
         rows.append(model.fit(X).parameters().loc["membership~site[0]"])
-    table = pd.DataFrame(rows)
-    assert (table["p_value"] < 0.05).mean() < 0.08
-    assert (table["lower"] > 0).mean() < 0.08
+        contrasts.append(inference.contrast(model, "membership~site[0]"))
+    for table in (pd.DataFrame(rows), pd.concat(contrasts)):
+        assert (table["p_value"] < 0.05).mean() < 0.08
+        assert (table["lower"] > 0).mean() < 0.08
+
+
+@pytest.mark.parametrize(("skew", "least", "most"), [(0, 0, 0.08), (3, 0.9, 1)])
+def test_walds_test_of_the_skews_keeps_its_level_and_has_power(skew, least, most):
+    rng, p_values = np.random.default_rng(0), []
+    skews = ["skew(intercept)", "skew(linear)"]
+    for _ in range(100):
+        centered = curves(rng, 600, slope=0) + skew * np.abs(rng.normal(size=(600, 1)))
+        model = curve(family="skew_t").fit(frame(centered / np.sqrt(rng.chisquare(8, (600, 1)) / 8) + 0.2 * TIMES))
+        p_values.append(inference.wald_test(model, skews)["p_value"])
+    assert least <= np.mean(np.less(p_values, 0.05)) <= most
+    assert inference.wald_test(model, [*skews, "linear = 1"])["p_value"] < 1e-10
+    assert_allclose(inference.contrast(model, "linear")["p_value"], model.parameters().at["linear", "p_value"])
 
 
 def test_the_interval_of_a_large_effect_size_covers():
