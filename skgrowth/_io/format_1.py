@@ -153,7 +153,7 @@ def _model(design: Old) -> Record:
         "columns": columns,
         "specification": specification,
         "summaries": summaries,
-        "quadrature level": design.level + 2,  # format 2 has two more below
+        "quadrature level": [design.level + 2] * 3,  # format 2 has two more below, and one for each kind of integral
     }
 
 

@@ -219,7 +219,7 @@ def read_model(record: Record) -> Model:
     }
     options = {name: specification.options.get(name, DEFAULTS[name]) for name in MODEL_OPTIONS}
     model = assemble(Roles(**columns), replace(specification, options=options), Summaries(record["summaries"]))
-    model.plan.levels = Levels(*np.resize(record["quadrature level"], 3).tolist())  # one number serves all kinds
+    model.plan.levels = Levels(*record["quadrature level"])
     return model
 
 
