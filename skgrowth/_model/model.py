@@ -44,6 +44,7 @@ class Model:
             self.processes.append(Process(roles, series, specification, summaries, next(iter(self.processes), None)))
         self.repeated = self.processes[: len(roles.repeated)]  # without mediators and distal outcomes
         self.n_repeated_waves = self.repeated[-1].waves.stop
+        self.fewest_waves = min(len(process.labels) for process in self.repeated)
         # Centring a time-varying covariate moves a part of its effect into the intercept. The basis could not absorb a
         # different part at each wave, and a regression or a freed loading would pass it on.
         related = specification.regressions or specification.indicators or len(roles.series) > len(roles.repeated)

@@ -65,9 +65,12 @@ class IrregularParameters:
 
         return of_internal
 
-    def p_value(self, function: Function, test: Callable[[Function], Floats]) -> Floats:
-        """The highest level at which `test` retains the function, as it is stretched at that level."""
-        highest = test(self.stretched(function))
+    def p_value(self, function: Function, test: Callable[[Function], Floats], plain: Floats) -> Floats:
+        """The highest level at which `test` retains the function, as it is stretched at that level.
+
+        `plain` is the test's p-value with nothing stretched.
+        """
+        highest = plain
         for each in self.sets:
             retained = np.minimum(each.p_value, test(self.stretched(function, each.p_value)))
             highest = np.where(retained > highest, retained, highest)

@@ -67,7 +67,8 @@ def contrast(model: Fitted, expressions: Any, *, errors: str | Errors = "robust"
     table = table_of(irregular.stretched(function))
     if irregular.sets:
         table[["lower", "upper"]] = table_of(irregular.stretched(function, alpha))[["lower", "upper"]]
-        table["p_value"] = irregular.p_value(function, lambda each: table_of(each)["p_value"].to_numpy())
+        plain = table["p_value"].to_numpy()
+        table["p_value"] = irregular.p_value(function, lambda each: table_of(each)["p_value"].to_numpy(), plain)
     return table.set_axis(pd.Index(names, name="contrast"))
 
 
@@ -97,19 +98,18 @@ def wald_test(model: Fitted, hypotheses: Any, *, errors: str | Errors = "robust"
     large. Transactions of the American Mathematical Society, 54.
     """
     fit = results_of(model)
-    result = joint_test(fit.parameterization, fit.errors(errors), hypotheses)
+    result = joint_test(IrregularParameters(fit.parameterization, fit.errors(errors)), hypotheses)
     if np.isnan(result["statistic"]):
         raise ValueError("This cannot be tested: it involves parameters that are not identified, or none that is free.")
     return result
 
 
-def joint_test(parameterization: Parameterization, errors: Errors, hypotheses: Any) -> pd.Series:
+def joint_test(irregular: IrregularParameters, hypotheses: Any) -> pd.Series:
     """The row of `wald_test`, with NaN where there is nothing to test."""
-    function = compiled(parameterization, hypotheses)[1]
-    irregular = IrregularParameters(parameterization, errors)
-    result = errors.test(irregular.stretched(function))
-    if irregular.sets:
-        result["p_value"] = irregular.p_value(function, lambda each: errors.test(each)["p_value"])
+    function = compiled(irregular.parameterization, hypotheses)[1]
+    test = irregular.errors.test
+    result = test(irregular.stretched(function))
+    result["p_value"] = irregular.p_value(function, lambda each: test(each)["p_value"], result["p_value"])
     return result
 
 

@@ -23,6 +23,7 @@ from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.class_path import SearchSettings
 from skgrowth._optimize.curvature import curvature
 from skgrowth._optimize.refit import refit
+from skgrowth._results.irregular import IrregularParameters
 from skgrowth._utils.options import draw_seed
 from skgrowth._utils.typing import Floats, Table
 from skgrowth._utils.wording import quoted
@@ -261,6 +262,6 @@ def _one_study(
         gain = 2 * n_subjects * (search.best_value() - fewer.best_value())
         n_more = parameterization.tape.n_inputs - fewer.parameterization.tape.n_inputs
         preferred = bool(gain > n_more * np.log(n_subjects))
-    errors = curvature(found, search.context.packed).robust
-    rejected = [joint_test(parameterization, errors, each)["p_value"] <= alpha for each in hypotheses]
+    irregular = IrregularParameters(parameterization, curvature(found, search.context.packed).robust)
+    rejected = [joint_test(irregular, each)["p_value"] <= alpha for each in hypotheses]
     return np.array([True, preferred, *rejected], dtype=float)

@@ -49,6 +49,6 @@ def _single(settings: Mapping[str, Any], model: Model) -> Iterator[Simplificatio
             "the occasion variance", {"outcome": replace(settings["outcome"], occasion_variance=False)}
         )
     if model.repeated[0].free:
-        degree = min(2, *(len(process.labels) - 2 for process in model.repeated))
+        degree = min(2, model.fewest_waves - 2)
         curve = {"basis": None, "degree": max(degree, 0)}
         yield Simplification("any covariance", curve | dropped(settings, "class_specific", "group_specific"))

@@ -79,7 +79,7 @@ class Space:
 
         self.own_families = tuple(process.family for process in processes)
         self.outcomes = [process.name for process in processes]
-        self.n_waves = min(len(process.labels) for process in processes)
+        self.n_waves = training.model.fewest_waves
         self.all_waves = sum(len(process.labels) for process in processes)
         self.covariates_at_waves = covariates_at_waves(parameters)
         self.factors = POWER_NAMES if free("degree", "basis") else common_factors(training.model)

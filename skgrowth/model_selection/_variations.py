@@ -47,7 +47,7 @@ _NO_SHAPE = {"basis": Waves()} | {
 def variations(settings: Mapping[str, Any], training: Training, recording: Recording) -> Iterator[Variation]:
     """A model without random effects gets the leading ones in every rival."""
     model = training.model
-    n_leading = min(2 if _is_exact(model) else 1, _n_waves(model) - 1)
+    n_leading = min(2 if _is_exact(model) else 1, model.fewest_waves - 1)
     leading = list(common_factors(model)[:n_leading])
     varying = {} if _random(model).issuperset(leading) else {"random_effects": leading + _further(model)}
     if varying:
@@ -79,7 +79,7 @@ def without_fixed_classes(found: Iterator[Variation], training: Training) -> Ite
 def _of_the_random_effects(training: Training, random: set[str]) -> Iterator[Variation]:
     model = training.model
     factors, further = common_factors(model), _further(model)
-    if not _is_exact(model) and _n_waves(model) > 2 and len(factors) > 1 and not random.issuperset(factors[:2]):
+    if not _is_exact(model) and model.fewest_waves > 2 and len(factors) > 1 and not random.issuperset(factors[:2]):
         yield "subjects whose slopes vary", {"random_effects": [*factors[:2], *further]}
     stated = [name for name in factors if name in random]
     for name in [] if further else own_effects(training):
@@ -117,7 +117,7 @@ def _wider_counts(stated: Poisson, *, has_zeros: bool) -> Iterator[tuple[str, Po
 
 def _of_the_curve(settings: Mapping[str, Any], model: Model, random: set[str]) -> Iterator[Variation]:
     degree, is_normal, further = settings["degree"], _is_normal(model), _further(model)
-    if settings["basis"] is None and isinstance(degree, int) and degree + 2 < _n_waves(model):
+    if settings["basis"] is None and isinstance(degree, int) and degree + 2 < model.fewest_waves:
         powers = [name for name in POWER_NAMES[: degree + 2] if is_normal or name in random]
         every = None if is_normal and not further else powers + further
         yield "a more flexible curve", {"degree": degree + 1, "random_effects": every}
@@ -127,7 +127,7 @@ def _of_the_covariance(settings: Mapping[str, Any], model: Model) -> Iterator[Va
     if not _is_normal(model) or model.repeated[0].free:
         return
     freer: dict[str, Any] = {}
-    if _n_waves(model) <= MOST_VARIANCES:
+    if model.fewest_waves <= MOST_VARIANCES:
         freer["wave_specific"] = sorted({*model.specification.wave_specific, "residual_variances"})
     if not settings["residual_correlation"]:
         freer["residual_correlation"] = "ar1"
@@ -182,10 +182,6 @@ def _is_exact(model: Model) -> bool:
 
 def _is_normal(model: Model) -> bool:
     return all(process.family.normal_given_scale for process in model.repeated)
-
-
-def _n_waves(model: Model) -> int:
-    return min(len(process.labels) for process in model.repeated)
 
 
 def _random(model: Model) -> set[str]:
