@@ -49,7 +49,8 @@ def one_set(design: str, seed: int) -> tuple[float, ...]:
     )
     null, larger = smaller.fit_results_.mixture, enumerator.best_estimator_.fit_results_.mixture.parameterization
     draw = _blrt.Draw(null, larger, smaller.fit_results_.read(X)[1], SearchSettings(None, 2000, 1e-10, 1), (seed, 0))
-    bounds = [(draw.first_look(look), look.allowance) for look in _blrt.first_looks(null.parameterization, larger)]
+    looks = _blrt.first_looks(null.parameterization, larger, observed=np.inf)
+    bounds = [(draw.first_look(look), look.allowance) for look in looks]
     draw.look_closely()
     draw.larger.run(None)
     gain = max((draw.statistic() - first_look) / allowance for first_look, allowance in bounds)
@@ -69,6 +70,7 @@ if __name__ == "__main__":
         low, high = binomtest(int((p <= 0.05).sum()), len(p)).proportion_ci()
         print(
             f"{design}: rejects {(p <= 0.05).mean():.1%} of {len(p)} (95% interval {low:.1%} to {high:.1%}); "
+            f"mean p {p.mean():.2f}; "
             f"VLMR {(vlmr <= 0.05).mean():.1%}, LMR {(lmr <= 0.05).mean():.1%}; "
             f"the full search gained at most {gains.max():.0%} of the allowance, and more than all of it "
             f"{(gains > 1).sum()} times",

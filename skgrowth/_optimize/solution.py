@@ -17,7 +17,7 @@ from skgrowth._optimize.outliers import outlying_classes
 from skgrowth._optimize.pairing import paired
 from skgrowth._optimize.refinement import refine_quadrature
 from skgrowth._optimize.runs import DUPLICATE, FAILED, PROPER, SMALL_CLASS, UNBOUNDED, resume
-from skgrowth._optimize.search import Search
+from skgrowth._optimize.search import ROUND, SAME_MAXIMUM, Search
 from skgrowth._utils.typing import Floats
 
 
@@ -46,6 +46,13 @@ class Solution:
     @property
     def n_starts(self) -> int:
         return len(self.by_start["status"])
+
+    @property
+    def rounds_needed(self) -> int:
+        """Until a start first reached this maximum."""
+        gaps = np.abs(self.by_start["log_likelihood"] - self.log_likelihood)
+        first = min(np.flatnonzero(gaps < SAME_MAXIMUM), default=self.n_starts)
+        return int(first) // ROUND + 1
 
     @cached_property
     def starts(self) -> pd.DataFrame:

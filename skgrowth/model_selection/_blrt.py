@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from skgrowth.model_selection._rivals import Rival
 AUTO_DRAWS = 99
 AUTO_EXCEEDANCES = 10  # Besag and Clifford's h
 FEW_STARTS = 8
+BRIEF_ROUNDS = 2  # of a draw's search, in a pilot test
+PLAINLY_LARGE = 0.2  # a pilot test can only end with a p-value above this
 ROUGHEST_GAIN, FINEST_GAIN = 0.05, 1e-4  # in the log-likelihood; a draw's climbs end once their steps gain less
 # In units of KernelPlan.cost. From here draws seldom wait for the GIL, so threads beat starting and feeding processes.
 WORK_FOR_A_THREAD = 1000
@@ -35,11 +38,18 @@ class Test:
     most_draws: int
     stop_at: int | None  # exceedances
     rival: Rival | None = None  # what the draws come from, unless it is the null
+    has_pilot: bool = False
     exceeded: list[bool] = field(default_factory=list)
+
+    most_rounds: ClassVar[int | None] = None  # of a draw's search
+
+    @property
+    def stopped_early(self) -> bool:
+        return sum(self.exceeded) == self.stop_at
 
     @property
     def decided(self) -> bool:
-        return len(self.exceeded) == self.most_draws or sum(self.exceeded) == self.stop_at
+        return len(self.exceeded) == self.most_draws or self.stopped_early
 
     @property
     def likely_draws_left(self) -> float:
@@ -48,15 +58,45 @@ class Test:
         return min(self.most_draws - n_drawn, until_stopped)
 
     @property
-    def next_name(self) -> tuple[str, int, int]:
-        return "draw from a rival" if self.rival else "draw", self.alternative.n_classes, len(self.exceeded)
+    def next_name(self) -> tuple[str, int | None, int, int]:
+        source = "draw from a rival" if self.rival else "draw"
+        return source, self.most_rounds, self.alternative.n_classes, len(self.exceeded)
+
+    @property
+    def is_far_out(self) -> bool:
+        """Whether a first look will settle most draws."""
+        return not self.rival and bool(first_looks(self.null.parameterization, self.alternative, self.statistic))
 
     @property
     def p_value(self) -> float:
         """Besag and Clifford's (1991) sequential p-value."""
-        if sum(self.exceeded) == self.stop_at:
+        if self.stopped_early:
             return sum(self.exceeded) / len(self.exceeded)
         return (sum(self.exceeded) + 1) / (len(self.exceeded) + 1)
+
+
+class Pilot(Test):
+    """The same draws, searched briefly. It is given up unless they exceed often.
+
+    A draw that exceeds here would do so after a full search, so a pilot that stops early shows that the test would
+    not reject. If the data's own maximum came within as few rounds, they and the draws were searched alike, and the
+    pilot's p-value can stand.
+    """
+
+    most_rounds = BRIEF_ROUNDS
+
+    @property
+    def decided(self) -> bool:
+        return super().decided or len(self.exceeded) >= self._patience
+
+    @property
+    def likely_draws_left(self) -> float:
+        return min(super().likely_draws_left, self._patience)
+
+    @property
+    def _patience(self) -> int:
+        """The last exceedance of ten must come by draw 48."""
+        return 4 * (sum(self.exceeded) + 3)
 
 
 def run_tests(
@@ -67,8 +107,30 @@ def run_tests(
     checkpoints: CheckpointStore,
     advance: Callable[[int], object],
 ) -> None:
-    """Draw until every test is decided. A draw's seed depends on its test and number alone."""
-    subjects, single, dispatched = merged.repeated(), replace(settings, n_jobs=1), deque[Test]()
+    """Decide every test, by its pilot if that will do."""
+    subjects = merged.repeated()
+    piloted = [test for test in tests if test.has_pilot and not test.is_far_out]
+    pilots = [Pilot(**{**vars(test), "exceeded": []}) for test in piloted]
+    _draw_until_decided(pilots, subjects, settings, seed, checkpoints, lambda _: advance(0))
+    for test, pilot in zip(piloted, pilots, strict=True):
+        if pilot.stopped_early:
+            test.exceeded = pilot.exceeded
+            advance(test.most_draws)
+    _draw_until_decided([test for test in tests if not test.decided], subjects, settings, seed, checkpoints, advance)
+
+
+def _draw_until_decided(
+    tests: Sequence[Test],
+    subjects: Panel,
+    settings: SearchSettings,
+    seed: int,
+    checkpoints: CheckpointStore,
+    advance: Callable[[int], object],
+) -> None:
+    """A draw's seed depends on its test's classes and its number alone."""
+    if not tests:
+        return
+    single, dispatched = replace(settings, n_jobs=1), deque[Test]()
 
     def record(test: Test, outcome: bool) -> None:
         test.exceeded.append(checkpoints.keep(test.next_name, outcome))
@@ -79,7 +141,8 @@ def run_tests(
             for test, first in reversed([*zip(tests, done, strict=True)]):  # the slowest first
                 if number >= first and not test.decided:
                     dispatched.append(test)
-                    yield test.null, test.alternative, test.statistic, subjects, single, (seed, number), test.rival
+                    comparison = test.null, test.alternative, test.statistic
+                    yield *comparison, subjects, single, (seed, number), test.rival, test.most_rounds
 
     def n_left() -> float:
         return sum(test.likely_draws_left for test in tests)
@@ -104,6 +167,7 @@ def exceeds(
     settings: SearchSettings,
     seed: tuple[int, int],
     rival: Rival | None = None,
+    most_rounds: int | None = None,
 ) -> bool:
     """Whether one simulated data set gives a statistic at least as large as the observed one.
 
@@ -113,12 +177,13 @@ def exceeds(
     """
     if observed <= 0:
         return True
-    draw = Draw(null, alternative, panel, settings, seed, rival)
-    for look in [] if rival else first_looks(null.parameterization, alternative):  # they count on the null being true
-        if look.allowance < observed and draw.first_look(look) + look.allowance < observed:
+    looks = [] if rival else first_looks(null.parameterization, alternative, observed)  # they count on a true null
+    draw = Draw(null, alternative, panel, settings, seed, rival, ROUGHEST_GAIN if looks else FINEST_GAIN)
+    for look in looks:
+        if draw.first_look(look) + look.allowance < observed:
             return False
     draw.look_closely()
-    steps = draw.larger.steps(draw.class_path.n_init(alternative))
+    steps = islice(draw.larger.steps(draw.class_path.n_init(alternative)), most_rounds)
     while draw.statistic() < observed or draw.confirmed_statistic() < observed:
         if next(steps, "done") == "done":
             return False
@@ -133,9 +198,11 @@ class Look(NamedTuple):
     allowance: float  # a generous bound on what a full search adds to its statistic
 
 
-def first_looks(null: Parameterization, alternative: Parameterization) -> list[Look]:
+def first_looks(null: Parameterization, alternative: Parameterization, observed: float) -> list[Look]:
+    """Those that can show a draw to fall short of the observed statistic."""
     allowance = 20.0 + alternative.tape.n_inputs - null.tape.n_inputs
-    return [Look(2, ROUGHEST_GAIN, 2 * allowance), Look(FEW_STARTS, ROUGHEST_GAIN / 10, allowance)]
+    looks = Look(2, ROUGHEST_GAIN, 2 * allowance), Look(FEW_STARTS, ROUGHEST_GAIN / 10, allowance)
+    return [look for look in looks if look.allowance < observed]
 
 
 class Draw:
@@ -149,13 +216,14 @@ class Draw:
         settings: SearchSettings,
         seed: tuple[int, int],
         rival: Rival | None = None,
+        least_gain: float = ROUGHEST_GAIN,
     ) -> None:
-        """The panel has a row for each subject."""
+        """The panel has a row for each subject. The first climbs end once their steps gain under `least_gain`."""
         rng = np.random.default_rng([*seed, alternative.n_classes])
         simulated = rival.simulate(panel, null.model.roles, rng) if rival else null.simulate(panel, rng)[0]
         simulated = simulated if null.model.gaussian.all() else simulated.merged()
         self.settings = settings
-        rough = replace(settings, tol=max(settings.tol, ROUGHEST_GAIN / simulated.weights.sum()))
+        rough = replace(settings, tol=max(settings.tol, least_gain / simulated.weights.sum()))
         self.class_path = ClassPath(
             PackedPanel(null.model, simulated), alternative, rough, int(rng.integers(2**31)), 1.0
         )

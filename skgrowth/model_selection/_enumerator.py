@@ -239,8 +239,7 @@ class ClassEnumerator(Selector):
             fits = {k: estimator.fit_results_ for k, estimator in estimators.items()}
             rivals = Rivals(model_settings(self.estimator), training, fits, seed)
             tests = {k: self._test(fits[k - 1], fits[k], n_draws, rivals) for k in tested}
-            if tests:
-                _blrt.run_tests([*tests.values()], training.merged, training.settings, seed, checkpoints, bar.update)
+            _blrt.run_tests([*tests.values()], training.merged, training.settings, seed, checkpoints, bar.update)
             scores = _cross_validate(training, parameterizations, folds, seed, checkpoints, bar.update)
 
         self.estimators_ = {k: estimators[k] for k in counts}
@@ -340,7 +339,9 @@ class ClassEnumerator(Selector):
         statistic = 0.0 if _choice.reason_to_pass_over(fit, self.min_class_share) else 2 * gain
         stop_at = _blrt.AUTO_EXCEEDANCES if self.n_bootstrap == "auto" else None
         rival = rivals.null_for(fit.n_classes) if self.blrt_null == "rival" else None
-        return _blrt.Test(fewer.mixture, fit.parameterization, statistic, n_draws, stop_at, rival)
+        found_at_once = fit.solution.rounds_needed <= _blrt.BRIEF_ROUNDS
+        has_pilot = found_at_once and stop_at is not None and self.alpha <= _blrt.PLAINLY_LARGE
+        return _blrt.Test(fewer.mixture, fit.parameterization, statistic, n_draws, stop_at, rival, has_pilot)
 
     def _choose(self, training: Training, fits: dict[int, FitResults]) -> None:
         """Choose a row of ``results_``, and warn of what is doubtful about it."""

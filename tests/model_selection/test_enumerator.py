@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -9,6 +11,7 @@ from sklearn import config_context
 from sklearn.model_selection import KFold, cross_val_predict, cross_val_score
 
 import skgrowth as sg
+from skgrowth._optimize.search import ROUND, Search
 from skgrowth.exceptions import SolutionWarning
 from skgrowth.model_selection import _blrt, _choice
 
@@ -67,6 +70,46 @@ def test_the_blrt_is_calibrated():
     for level in (0.1, 0.5):
         low, high = binom.interval(0.995, 80, level)
         assert low <= (np.array(p) <= level).sum() <= high
+
+
+def test_a_pilot_ends_with_a_large_p_value_or_is_given_up():
+    rng, p_values, lengths = np.random.default_rng(0), [], []
+    for chance in np.linspace(0, 0.4, 2000):
+        pilot = _blrt.Pilot(None, None, 1.0, _blrt.AUTO_DRAWS, _blrt.AUTO_EXCEEDANCES)
+        while not pilot.decided:
+            pilot.exceeded.append(rng.random() < chance)
+        lengths.append(len(pilot.exceeded))
+        p_values += [pilot.p_value] if pilot.stopped_early else []
+    assert _blrt.PLAINLY_LARGE < min(p_values) < 0.22
+    assert (lengths[0], max(lengths)) == (12, 48)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_pilot_saves_search_and_changes_no_small_p_value(monkeypatch):
+    """An alpha above 0.2 turns it off."""
+    rounds, advance = [], Search.advance
+    monkeypatch.setattr(Search, "advance", lambda *args, **options: rounds.append(advance(*args, **options)))
+    p, n_rounds = {0.05: [], 0.5: []}, {}
+    for alpha in p:
+        rounds.clear()
+        for seed in range(8):
+            X = sg.datasets.make_trajectories(60, coefficients=[(10, 0.5)], random_state=seed)[0]
+            enumeration = enumerate_classes(sg.LGMMClassifier(), [3], X, n_bootstrap="auto", alpha=alpha, rivals=None)
+            p[alpha].append(enumeration.results_.at[3, "blrt_p"])
+        n_rounds[alpha] = len(rounds)
+    piloted, full = np.array(p[0.05]), np.array(p[0.5])
+    assert 0 < (full <= 0.2).sum() < len(full)
+    assert_array_equal(np.minimum(piloted, 0.2), np.minimum(full, 0.2))
+    assert (piloted <= full).all()
+    assert n_rounds[0.05] < n_rounds[0.5]
+
+
+def test_rounds_needed_is_the_round_of_the_first_start_at_the_maximum(cohort):
+    solution = sg.LGMMClassifier(3, random_state=0).fit(cohort).fit_results_.solution
+    assert solution.rounds_needed == 1
+    values = np.r_[np.full(2 * ROUND, solution.log_likelihood - 1), np.nan, solution.log_likelihood]
+    late = replace(solution, by_start={"log_likelihood": values, "status": np.full(len(values), "proper")})
+    assert late.rounds_needed == 3
 
 
 def test_workers_do_not_change_the_table(cohort):
