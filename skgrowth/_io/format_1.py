@@ -183,7 +183,7 @@ def _series(design: Old, process: Old) -> Record:
 
 def _outcome(process: Old) -> Record:
     distribution, kind = process.distribution, process.distribution.kind_.removeprefix("distribution.")
-    summaries = {"moments": (process.mean, process.spread), "size": process.typical_size}
+    summaries = {"moments": (process.mean, process.spread), "size": process.typical_size, "plain rules": True}
     if kind == "Censored":
         summaries["bounds reached"] = tuple(each for each in distribution.support if each in process.value_range)
     if kind == "ZeroInflated":
@@ -193,7 +193,6 @@ def _outcome(process: Old) -> Record:
         summaries["levels"] = distribution.levels, np.diff(expit(thresholds), prepend=0, append=1)
     if kind in ("Linear", "Splines", "BetaLink"):
         summaries |= {"knots": distribution.knots, "functions at the median": distribution.origin}
-        summaries["means between the corners"] = False
     if kind == "BetaLink":
         summaries["step"] = 2 * (distribution.knots[0] - distribution.start)
     return summaries

@@ -74,6 +74,7 @@ class Process:
 
         outcome = own.within("outcome", _observed)
         self.distribution = self.family.distribution(outcome)
+        self.distribution.plain_rules = outcome.learn("plain rules", lambda _: False)
         #: Of the linear predictor; and of the outcome itself.
         self.centre, self.unit = self.distribution.centre, self.distribution.unit
         self.mean, self.spread = outcome.learn("moments", Observed.moments)

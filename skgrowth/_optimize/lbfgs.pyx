@@ -7,7 +7,7 @@ the directions in which classes overlap, where EM alone would crawl.
 
 from cpython.exc cimport PyErr_CheckSignals
 from cython cimport final
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, fabs, isfinite, log, sqrt
 from libc.string cimport memcpy, memset
 
 import numpy as np
@@ -82,7 +82,7 @@ cdef class LBFGS:
     cdef list arrays
     cdef Py_ssize_t P, N, n_pairs, newest, n_revisions
     cdef double variance_floor, least_share, margin, highest
-    cdef const double[::1] known
+    cdef const double[::1] known, ceilings
     cdef Point here, trial, spare
     cdef double* information
     cdef double* first
@@ -98,11 +98,12 @@ cdef class LBFGS:
     cdef double* loads
     cdef double* work
 
-    def __init__(self, Likelihood likelihood, Tape tape, double variance_floor, double least_share):
+    def __init__(self, Likelihood likelihood, Tape tape, double variance_floor, double least_share, ceilings):
+        """`ceilings` has one for each internal parameter, which may be infinite."""
         self.likelihood, self.tape, self.arrays = likelihood, tape, []
-        self.variance_floor, self.least_share = variance_floor, least_share
+        self.variance_floor, self.least_share, self.ceilings = variance_floor, least_share, ceilings
         cdef Py_ssize_t P = tape.n_inputs, N = likelihood.n_classes * likelihood.n_parameters
-        if tape.n_outputs != N:
+        if not tape.n_outputs == self.ceilings.shape[0] == N:
             raise ValueError("The tape does not produce this likelihood's parameters.")
         self.P, self.N = P, N
         self.here, self.trial, self.spare = self.new_point(), self.new_point(), self.new_point()
@@ -214,10 +215,24 @@ cdef class LBFGS:
         point.out.information = self.information if with_information else NULL
         self.tape.forward(point.position, point.nodes, point.internal)
         point.value = self.likelihood.run(point.internal, &point.out)
+        self.penalise(point)
         self.tape.backward(point.nodes, point.out.gradient, self.work, point.gradient)
         if not isfinite(dot(point.gradient, point.gradient, self.P)):
             point.value = -INFINITY
         return 0
+
+    cdef void penalise(self, Point* point) noexcept nogil:
+        """For passing a ceiling. Unlike a wall, this lets a climb slide along it, and converge in other directions."""
+        cdef Py_ssize_t n
+        cdef double size, excess
+        for n in range(self.N):
+            size = point.internal[n]
+            if size > self.ceilings[n]:
+                excess = log(size / self.ceilings[n])
+                point.value -= excess * excess
+                point.out.gradient[n] -= 2 * excess / size
+                if point.out.information != NULL:
+                    point.out.information[n * self.N + n] += 2 / (size * size)
 
     cdef int renew_base(self) except -1 nogil:
         """Factorise J' I J, the information in the unconstrained parameters, plus the curvature of the map itself.

@@ -101,7 +101,7 @@ def _owes_its_lead_to_the_rule(search: Search, levels: Levels) -> bool:
 def _climb_again(search: Search, margin: float) -> None:
     """From the maxima within a margin of the best. Starts that met at one would go on alike: one does for all."""
     context, runs, maxima = search.context, search.runs, search.maxima()
-    near = runs.value > search.best_value() - margin / context.packed.panel.weights.sum()
+    near = runs.value >= search.best_value() - margin / context.packed.panel.weights.sum()
     rows = np.flatnonzero(runs.proper & near)
     own = np.abs(runs.value[rows, None] - runs.value[maxima]).argmin(axis=1)
     distinct, places = np.unique(maxima[own], return_inverse=True)

@@ -126,7 +126,8 @@ def _climb(
 
     def carry_out(some: Climbs) -> Ends:
         likelihood = packed.likelihood(parameterization.n_classes, n_threads)
-        return LBFGS(likelihood, parameterization.tape, rules.variance_floor, least_share).climb(*some)
+        limits = rules.variance_floor, least_share, parameterization.ceilings
+        return LBFGS(likelihood, parameterization.tape, *limits).climb(*some)
 
     if not parameterization.model.plan.integrated:
         return carry_out(climbs)

@@ -148,6 +148,14 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
             "then describe typical subjects, and can lie far from the means. Try the outcome's logarithm, or a "
             "LatentProcess.",
         )
+    if solution.mixture.reaches_a_ceiling():
+        yield Caution(
+            "variance at its limit",
+            "A variance of the growth factors is at its limit, and may tend to infinity: some subjects' answers follow "
+            "their own curves almost without chance. The size of the growth factors then means nothing, but the curves "
+            "stay usable. If many subjects never change, give them classes of their own, as GBTMRegressor does. If "
+            "a change is for good, model its time as an event.",
+        )
     yield from _boundary_cautions(solution)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from numbers import Real
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,8 +17,9 @@ from skgrowth._kernels.likelihood import Family as Kernel
 from skgrowth._utils.typing import Booleans, Floats
 from skgrowth._utils.wording import Recipe, counted
 
-_NODES, _WEIGHTS = roots_hermitenorm(48)
-_WEIGHTS /= _WEIGHTS.sum()
+_N_NODES, _FARTHEST_NODE = 48, 13.0
+_SMOOTH = 2.5  # the SD, in a function's own scale, over which so many nodes average it to six digits
+_MOST_HALVINGS = 5  # of the nodes' spacing
 HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
 SINGLE_PRECISION = 2.0**-23
 
@@ -85,6 +87,7 @@ class Distribution(ABC):
     cuts = (-np.inf, np.inf)  # a value at or beyond one is censored
     levels: Floats | None = None  # the values that it can take, if they are not simply whole numbers
     auxiliaries: tuple[AuxiliaryParameter, ...] = ()
+    plain_rules = False  # a model of file format 1 takes every integral by Hermite's rule, as it did when it was saved
 
     def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
         return Encoded(values, offset=self.centre)
@@ -126,12 +129,21 @@ def narrowed(bounds: tuple[float, float], by: float = SINGLE_PRECISION) -> tuple
     return low * (1 + by * np.sign(low)), high * (1 - by * np.sign(high))
 
 
-def averaged(function: Callable[[Floats], Any], mean: Floats, variance: Floats) -> Any:
-    """The expectation of a function of a normal variable."""
+def averaged(function: Callable[[Floats], Any], mean: Floats, variance: Floats, scale: float = np.inf) -> Any:
+    """The expectation of a function of a normal variable. It may bend within a distance of `scale`."""
     if not np.any(variance):
         return function(mean + variance)
     spread = np.sqrt(np.maximum(variance, 0))
-    return sum(weight * function(mean + node * spread) for node, weight in zip(_NODES, _WEIGHTS, strict=True))
+    halvings = np.count_nonzero(np.nanmax(spread) / scale > _SMOOTH * 2.0 ** np.arange(_MOST_HALVINGS))
+    return sum(weight * function(mean + node * spread) for node, weight in _nodes(int(halvings)))
+
+
+@cache
+def _nodes(halvings: int) -> list[tuple[float, float]]:
+    """Hermite's points with their weights. Four times as many lie half as far apart, and most count for nothing."""
+    points, weights = roots_hermitenorm(_N_NODES * 4**halvings)
+    near = np.abs(points) < _FARTHEST_NODE
+    return list(zip(points[near], weights[near] / weights.sum(), strict=True))
 
 
 class Conditional(Distribution):
@@ -148,11 +160,14 @@ class Conditional(Distribution):
             mean, variance = np.broadcast_arrays(*self.moments_at(eta, latent))
             return np.array([mean, variance, mean**2])
 
-        mean, within, square = averaged(raw, latent.mean, latent.variance)
+        mean, within, square = self._averaged(raw, latent)
         return mean, within + np.maximum(square - mean**2, 0)
 
     def cdf(self, values: Floats, latent: Latent) -> Floats:
-        return averaged(lambda eta: self.cdf_at(values, eta, latent), latent.mean, latent.variance)
+        return self._averaged(lambda eta: self.cdf_at(values, eta, latent), latent)
+
+    def _averaged(self, function: Callable[[Floats], Any], latent: Latent) -> Any:
+        return averaged(function, latent.mean, latent.variance, scale=np.inf if self.plain_rules else 1)
 
 
 @dataclass(frozen=True, repr=False)

@@ -90,8 +90,6 @@ class Link(Distribution):
         self.slope = TYPICAL_SPREAD / outcome.learn("moments", Observed.moments)[1]
         self._settle()
         self.origin = outcome.learn("functions at the median", self._at_the_median)
-        #: False for a model of file format 1, which predicts by Hermite's rule, as it did.
-        self.by_corners = outcome.learn("means between the corners", lambda _: True)
 
     def _at_the_median(self, seen: Observed) -> Floats:
         return self._inside(self.censoring.quantiles_between(seen, 1))[0][0]
@@ -154,7 +152,7 @@ class Link(Distribution):
             return np.array([outcome, outcome**2])
 
         moments = latent.mean, latent.variance
-        mean, square = _averaged_between(raw, *moments, table[[0, -1]]) if self.by_corners else averaged(raw, *moments)
+        mean, square = averaged(raw, *moments) if self.plain_rules else _averaged_between(raw, *moments, table[[0, -1]])
         return grid[0] + mean, np.maximum(square - mean**2, 0)
 
     def cdf(self, values: Floats, latent: Latent) -> Floats:

@@ -217,6 +217,19 @@ def test_a_model_of_format_1_predicts_y_as_it_did(name, method, wages, tmp_path)
         assert_allclose(getattr(each, method)(wages[model.feature_names_in_][:8]), expected[name], rtol=1e-9)
 
 
+def test_a_model_of_format_1_keeps_its_rules_of_quadrature(wages, tmp_path):
+    """Its variances are so large that today's rules give other scores."""
+    with zipfile.ZipFile(STORED / "format-1-binary.zip") as archive:
+        model = sg.load_model(archive.extract("union.json", tmp_path))
+        expected = json.loads(archive.read("expected.json"))
+    for each in (model, sg.load_model(sg.save_model(model, tmp_path / "again.json"))):
+        rows = wages[model.feature_names_in_][:8]
+        assert_allclose(each.score_samples(rows), expected["score_samples"], rtol=1e-9)
+        assert_allclose(each.predict_proba(rows), np.array(expected["transform"])[:, :2], rtol=1e-7)
+        # The posterior's moments come from the rule's derivatives, which are as accurate as the rule.
+        assert_allclose(each.predict_trajectory(rows), expected["predict_trajectory"], atol=1e-3)
+
+
 if __name__ == "__main__":
     with zipfile.ZipFile(STORED / f"format-{FORMAT}.zip", "x", zipfile.ZIP_DEFLATED) as new:
         for each in RELEASED[FORMAT]:

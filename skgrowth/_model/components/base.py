@@ -126,6 +126,9 @@ class Component:
         """Parameters that depend on the data or the number of classes, so that `fixed` may always name them."""
         yield from ()
 
+    def limit(self, ceilings: Floats) -> None:
+        """Lower, in place, the values that a search lets one cell's internal parameters reach."""
+
     def check_constraints(self) -> None:
         """Refuse ties and fixed values that no model could meet."""
 

@@ -18,6 +18,9 @@ from skgrowth._utils.typing import Floats, Integers
 from skgrowth._utils.wording import listed, quoted
 from skgrowth.exceptions import DataWarning
 
+#: Of the log odds or log rate, along a standardised column. Each subject's answers are then all but certain, and
+#: beyond it a climb finds its gains in the quadrature's error.
+MOST_VARIANCE = 400.0
 FACTOR_VARIANCES = ParameterKind(PSI_KINDS[0], "growth factor variances", "equal factor covariances", is_spread=True)
 FACTOR_COVARIANCES = ParameterKind(PSI_KINDS[1], "growth factor covariances", "equal factor covariances")
 
@@ -68,6 +71,12 @@ class CovarianceMatrix(Component):
     def transform(self, curved: list[Parameter], specification: Specification) -> Transform:
         proportional = specification.proportional and self.block == "psi"
         return FactorCovariance(self.model, self.slots, curved, specification.n_classes, proportional)
+
+    def limit(self, ceilings: Floats) -> None:
+        model, (rows, columns) = self.model, self.model.layout.triangle
+        for j, slot in enumerate(np.flatnonzero(rows == columns) + self.slots.start):
+            if not model.processes[model.factors.owners[j]].distribution.has_residual:
+                ceilings[slot] = MOST_VARIANCE
 
     def start(self, starts: Floats, between: Floats, rng: np.random.Generator) -> None:
         """Each factor gets a fifth of the variance of the one before it."""

@@ -1,11 +1,11 @@
-"""Gauss-Hermite rules for the random effects of an outcome that is not Gaussian."""
+"""Rules of quadrature for the random effects of an outcome that is not Gaussian."""
 
 from functools import cache
 from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import roots_hermitenorm
+from scipy.special import log_softmax, roots_hermitenorm
 
 from skgrowth._utils.typing import Floats, Integers
 
@@ -35,6 +35,7 @@ COVARIATE_LEVELS = {
 }
 LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
 MOST_HERMITE, REACH = 31, 7.0  # of `grid`: the most points of Hermite's, and the last of the even ones
+MOST_PLAIN, EVEN_WITHIN = 15, 1.5  # of `rule`: the most points of Hermite's, and where the others begin to spread out
 
 
 class Levels(NamedTuple):
@@ -63,9 +64,8 @@ class Rule(NamedTuple):
 
 
 @cache
-def rule(rank: int, count: int) -> Rule:
-    points, weights = roots_hermitenorm(count)
-    log_weights = np.log(weights / weights.sum())
+def rule(rank: int, count: int, *, plain: bool = False) -> Rule:
+    points, log_weights = _hermite(count) if plain or count <= MOST_PLAIN else _stretched(count)
     places = np.array(list(product(range(count), repeat=rank - 1)), np.intp)
     kept = log_weights[places].sum(axis=1)[:, None] + log_weights > _least_log_weight(count)
     lines = np.column_stack([places, kept.argmax(axis=1)])[kept.any(axis=1)]
@@ -78,14 +78,31 @@ def grid(rank: int, count: int) -> tuple[Floats, Floats]:
 
     An integrand that needs many points has corners or narrow peaks, which evenly spaced ones suit better.
     """
-    points, weights = roots_hermitenorm(count)
-    if count > MOST_HERMITE:
-        points = np.linspace(-REACH, REACH, count)
-        weights = np.exp(-(points**2) / 2)
+    points, log_weights = _hermite(count) if count <= MOST_HERMITE else _even(count)
     places = np.array(list(product(range(count), repeat=rank)), np.intp)
-    log_weights = np.log(weights / weights.sum())[places].sum(axis=1)
+    log_weights = log_weights[places].sum(axis=1)
     kept = log_weights > _least_log_weight(count)
     return points[places[kept]], log_weights[kept]
+
+
+def _hermite(count: int) -> tuple[Floats, Floats]:
+    points, weights = roots_hermitenorm(count)
+    return points, np.log(weights / weights.sum())
+
+
+def _even(count: int) -> tuple[Floats, Floats]:
+    points = np.linspace(-REACH, REACH, count)
+    return points, log_softmax(-(points**2) / 2)
+
+
+def _stretched(count: int) -> tuple[Floats, Floats]:
+    """The trapezoidal rule after a sinh substitution (Takahasi and Mori 1974), reaching about as far as Hermite's.
+
+    A posterior that needs many nodes has a steep edge near its mode, and the prior's long tail on the other side.
+    """
+    steps = np.linspace(-1, 1, count) * np.arcsinh(np.sqrt(3 * count) / EVEN_WITHIN)
+    points = EVEN_WITHIN * np.sinh(steps)
+    return points, log_softmax(np.log(np.cosh(steps)) - points**2 / 2)
 
 
 def _least_log_weight(count: int) -> float:

@@ -1,6 +1,7 @@
 """The terms of the repeated measures, mediators and distal outcomes."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -142,4 +143,5 @@ class SeriesTerm:
         rank, node_count = model.plan.rank(process, self.given), model.plan.node_count
         if not rank:
             return lambda n_classes, _: build(n_classes)
-        return lambda n_classes, level: build(n_classes, n_random, quadrature.rule(rank, node_count(rank, level)))
+        rule = partial(quadrature.rule, rank, plain=distribution.plain_rules)
+        return lambda n_classes, level: build(n_classes, n_random, rule(node_count(rank, level)))

@@ -32,6 +32,11 @@ class FittedMixture(WaveFit, Subjects):
             found |= {p: boundary for p, boundary in component.boundaries(cells, estimates) if p.fixed is None}
         return found
 
+    def reaches_a_ceiling(self) -> bool:
+        """Whether the search has held a parameter back."""
+        searched = self.parameterization.rescaling.forward(self.internal)
+        return bool((searched.ravel() > 0.999 * self.parameterization.ceilings).any())
+
     def estimates_by_component(self) -> dict[Component, dict[Parameter, float]]:
         values = iter(self.parameterization.estimates(self.internal))
         return {key: dict(zip(own, values, strict=False)) for key, own in self.parameterization.by_component.items()}

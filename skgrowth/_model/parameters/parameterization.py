@@ -87,6 +87,15 @@ class Parameterization:
         return Span([p for p in self.parameters if p.curved], self.n_cells, np.zeros(self.model.layout.size))
 
     @cached_property
+    def ceilings(self) -> Floats:
+        """On the internal parameters, for the search. What the user has fixed comes on top."""
+        cell = np.full(self.model.layout.size, np.inf)
+        for component in self.model.components:
+            component.limit(cell)
+        ceilings = np.tile(cell, self.n_cells)
+        return ceilings + np.abs(self.curved.offset) if self.specification.fixed else ceilings
+
+    @cached_property
     def rescaling(self) -> Rescaling:
         return Rescaling(self.model, self.specification, self.parameters)
 
