@@ -20,6 +20,7 @@ from skgrowth._utils.wording import Recipe, counted
 _N_NODES, _FARTHEST_NODE = 48, 13.0
 _SMOOTH = 2.5  # the SD, in a function's own scale, over which so many nodes average it to six digits
 _MOST_HALVINGS = 5  # of the nodes' spacing
+_APART = 0.6  # in `as_normals`; the mixture's kurtosis is then near a gamma distribution's
 HALF_LOG_TWO_PI = 0.5 * np.log(2 * np.pi)
 SINGLE_PRECISION = 2.0**-23
 
@@ -66,13 +67,36 @@ class Encoded(NamedTuple):
 
 
 class Latent(NamedTuple):
-    """A normal linear predictor, with its residual if it has one, and what else a distribution needs. All broadcast."""
+    """A linear predictor, with its residual if it has one, and what else a distribution needs. All broadcast.
+
+    A distribution takes it to be normal. One that may be skewed is first taken apart into `normals`.
+    """
 
     mean: Floats
     variance: Floats
     auxiliaries: Floats  # (..., the distribution's own parameters), in internal units
     times: Floats
     sizes: Floats
+    third: Floats = np.zeros(())  # its third cumulant
+
+    def normals(self) -> list["Latent"]:
+        parts = as_normals(self.mean, self.variance, self.third)
+        return [self._replace(mean=mean, variance=variance) for mean, variance in parts]
+
+
+def as_normals(mean: Floats, variance: Floats, third: Floats) -> list[tuple[Floats, Floats]]:
+    """The means and variances of equal parts of a mixture that has these cumulants.
+
+    Parts with means m +- a and variances v - a^2 +- b have a third cumulant of 3ab. It is cut where a part's variance
+    would vanish, which is at a skewness of 1.14.
+    """
+    if not third.any():
+        return [(mean, variance)]
+    apart = _APART * np.cbrt(third)
+    lopsided = 1 / (3 * _APART**3)  # b / a^2
+    most = np.sqrt(np.maximum(variance, 0) / (1 + lopsided))
+    apart = np.clip(apart, -0.99 * most, 0.99 * most)
+    return [(mean + sign * apart, variance + (sign * lopsided - 1) * apart**2) for sign in (1, -1)]
 
 
 class Distribution(ABC):
@@ -87,7 +111,7 @@ class Distribution(ABC):
     cuts = (-np.inf, np.inf)  # a value at or beyond one is censored
     levels: Floats | None = None  # the values that it can take, if they are not simply whole numbers
     auxiliaries: tuple[AuxiliaryParameter, ...] = ()
-    plain_rules = False  # a model of file format 1 takes every integral by Hermite's rule, as it did when it was saved
+    plain_rules = False  # a model of file format 1 keeps Hermite's rule and normal posteriors, and so its predictions
 
     def encode(self, values: Floats, sizes: Floats, times: Floats) -> Encoded:
         return Encoded(values, offset=self.centre)
@@ -95,6 +119,15 @@ class Distribution(ABC):
     def log_constant(self, values: Floats, sizes: Floats) -> Any:
         """What the E-step leaves out of each observation's log-density."""
         return np.zeros(values.shape)
+
+    @property
+    def skews_posteriors(self) -> bool:
+        """Whether predictions allow for a skew in what it says of a subject's random effects."""
+        return self.kernel is not None and not self.plain_rules
+
+    def mean(self, latent: Latent) -> Floats:
+        """The outcome's, where the linear predictor may be skewed."""
+        return np.mean([self.moments(part)[0] for part in latent.normals()], axis=0)
 
     def reported(self, values: Floats) -> Floats:
         """Draws as a user's data would hold them."""

@@ -146,7 +146,7 @@ def _forecast_rows(
 
         def moments(internal: Floats) -> Floats:
             mixture = FittedMixture(fit.parameterization, internal)
-            at = _over_copies(part, *_forecasts(mixture, part.panel, grid, outcome))[1]
+            at = _over_copies(part, *_forecasts(mixture, part.panel, grid, outcome, with_skew=False))[1]
             return np.array([at.mean, np.sqrt(at.variance)])
 
         variance = variance + sum(slope[0] ** 2 for slope in distribution.slopes(moments))
@@ -167,7 +167,7 @@ def _forecast_rows(
     uncertain, at = known._replace(variance=variance[subject, :, column]), known.times[:, 0]
     likeliest = (weights @ np.tile(fit.parameterization.margin(outcome), (n_copies, 1))).argmax(axis=1)
     columns = {
-        "estimate": (weights * family.moments(known)[0]).sum(axis=1),
+        "estimate": (weights * family.mean(known)).sum(axis=1),
         "lower": mixture_quantile(alpha / 2, family, weights, uncertain),
         "upper": mixture_quantile(1 - alpha / 2, family, weights, uncertain),
         "extrapolated": _outside(at, fit.solution.follow_up[process.name][likeliest]),
@@ -189,13 +189,13 @@ def _over_copies(part: Completed, posteriors: Floats, latent: Latent) -> tuple[F
 
 
 def _forecasts(
-    mixture: FittedMixture, panel: Panel, times: Floats | None, outcome: str | None
+    mixture: FittedMixture, panel: Panel, times: Floats | None, outcome: str | None, *, with_skew: bool = True
 ) -> tuple[Floats, Latent]:
     """Where a time is that of one of a subject's unobserved waves, that wave's covariates and exposure count."""
-    posteriors, typical = mixture.forecasts(panel, times, outcome)
+    posteriors, typical = mixture.forecasts(panel, times, outcome, with_skew=with_skew)
     if times is None or not (mixture.model.layout.effects or panel.sizes is not None):
         return posteriors, typical
-    own, waves = mixture.forecasts(panel, None, outcome)[1], mixture.model.process(outcome).waves
+    own, waves = mixture.forecasts(panel, None, outcome, with_skew=with_skew)[1], mixture.model.process(outcome).waves
     ahead = np.isfinite(own.mean[:, 0]) & ~panel.observed[:, waves]
     same = ahead[:, :, None] & (panel.times[:, waves, None] == times)
     found, wave = same.any(axis=1)[:, None], same.argmax(axis=1)[:, None]
@@ -204,7 +204,7 @@ def _forecasts(
         values = np.take_along_axis(np.broadcast_to(getattr(own, name), own.mean.shape), wave, axis=2)
         return np.where(found, values, getattr(typical, name))
 
-    return posteriors, typical._replace(mean=merged("mean"), variance=merged("variance"), sizes=merged("sizes"))
+    return posteriors, typical._replace(**{name: merged(name) for name in ("mean", "variance", "third", "sizes")})
 
 
 def _outside(times: Floats, follow_up: Floats) -> np.ndarray:

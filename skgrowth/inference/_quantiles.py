@@ -1,6 +1,6 @@
 """Quantiles of a subject's predictive distribution, which is a mixture over the classes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ Excess = Callable[[Floats, Integers], Floats]  # of some rows' distribution func
 def mixture_quantile(level: float, family: Distribution, weights: Floats, latent: Latent) -> Floats:
     """For each row of (rows, classes) weights and predictors; NaN where a variance is."""
     unknown = np.isnan(latent.variance).any(axis=1)
-    latent = latent._replace(variance=np.nan_to_num(latent.variance))
+    normals = latent._replace(variance=np.nan_to_num(latent.variance)).normals()
+    latent, weights = side_by_side(normals), np.tile(weights / len(normals), len(normals))
 
     def excess(values: Floats, rows: Integers) -> Floats:
         """On the probit scale, where a class's is nearly straight."""
@@ -37,6 +38,11 @@ def mixture_quantile(level: float, family: Distribution, weights: Floats, latent
         _least_whole(excess, np.floor(low), np.floor(high)) if family.measure == "mass" else _root(excess, low, high)
     )
     return np.where(unknown, np.nan, found)
+
+
+def side_by_side(latents: Sequence[Latent]) -> Latent:
+    """Each is (rows, parts of a mixture)."""
+    return Latent(*(np.concatenate(field, axis=1) for field in zip(*latents, strict=True)))
 
 
 def _least_whole(excess: Excess, low: Floats, high: Floats) -> Floats:

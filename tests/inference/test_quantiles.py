@@ -18,7 +18,8 @@ def distribution(family, Y):
 
 
 def latent(means, variances):
-    return Latent(means, variances, np.empty((*means.shape, 0)), np.zeros(means.shape), np.ones(means.shape))
+    zeros = np.zeros(means.shape)
+    return Latent(means, variances, np.empty((*means.shape, 0)), zeros, zeros + 1, zeros)
 
 
 @pytest.mark.parametrize("level", [0.001, 0.025, 0.5, 0.975])

@@ -1,5 +1,7 @@
 """What subjects' data say of their own curves and of their next observations."""
 
+from dataclasses import replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -13,8 +15,10 @@ from skgrowth._model.moments import Inputs, Parts
 from skgrowth._model.posterior import RandomEffectPosterior
 from skgrowth._model.process import Process
 from skgrowth._utils.typing import Floats
-from skgrowth.families._base import Latent
+from skgrowth.families._base import Latent, as_normals
 from skgrowth.families._links import Link
+
+_STEP = 0.02  # of a random effect's mean, in its standard deviations
 
 
 class Subjects(Core):
@@ -27,11 +31,16 @@ class Subjects(Core):
 
         def curves(piece: Panel) -> tuple[Floats]:
             seen = self.posterior(piece, at_waves=times is None)
+            parts = seen.parts if times is None else self._at_times(piece, times, outcome)
+            normals = as_normals(*seen.given(parts), self._third_cumulants(piece, seen, parts))
+            return (reduce(np.add, (seen.average(means(piece, *each)) for each in normals)) / len(normals),)
+
+        def means(piece: Panel, mean: Floats, variance: Floats) -> Floats:
             if times is None:
-                return (seen.average(self._at_waves(piece, *seen.given(seen.parts))[0].swapaxes(0, 1)),)
-            process, parts = self.model.process(outcome), self._at_times(piece, times, outcome)
-            at = outcomes.latent(self.model, process, self.cells(piece), *seen.given(parts), times)
-            return (seen.average(process.distribution.moments(at)[0]),)
+                return self._at_waves(piece, mean, variance)[0].swapaxes(0, 1)
+            process = self.model.process(outcome)
+            at = outcomes.latent(self.model, process, self.cells(piece), mean, variance, times)
+            return process.distribution.moments(at)[0]
 
         return self._in_pieces(curves, panel, flat=times is not None and len(times) < 100)[0]
 
@@ -91,46 +100,71 @@ class Subjects(Core):
             np.matmul(np.hstack(list(matrices)), own[slots], out=effects[:, k])
         return posteriors, effects
 
-    def forecasts(self, panel: Panel, times: Floats | None, outcome: str | None) -> tuple[Floats, Latent]:
+    def forecasts(
+        self, panel: Panel, times: Floats | None, outcome: str | None, *, with_skew: bool = True
+    ) -> tuple[Floats, Latent]:
         """Posteriors, and (subjects, classes, times) new observations of one outcome, given the subject's data.
 
         They are at `times`, or else at the subject's own waves, and NaN where a time or covariate is missing there.
         """
         model, process = self.model, self.model.process(outcome)
+        with_skew &= process.distribution.skews_posteriors
 
         def raw_moments(mixture: Self, known: Panel) -> tuple[Floats, ...]:
-            posteriors, mean, variance, tails = mixture._known_forecasts(known, times, outcome)
-            return posteriors, mean, variance + mean**2, tails
+            posteriors, mean, variance, third, tails = mixture._known_forecasts(known, times, outcome, with_skew)
+            return posteriors, mean, variance + mean**2, third + mean * (3 * variance + mean**2), tails
 
         if unknowns.has_unknowns(model, panel):
-            posteriors, mean, square, tails = self._expected_by_class(raw_moments, panel.history())
+            posteriors, mean, square, cube, tails = self._expected_by_class(raw_moments, panel.history())
             variance = central(mean, square)[1]
+            third = cube - mean * (3 * variance + mean**2)
         else:
-            posteriors, mean, variance, tails = self._known_forecasts(panel, times, outcome)
+            posteriors, mean, variance, third, tails = self._known_forecasts(panel, times, outcome, with_skew)
         where = panel.waves(process.waves) if times is None else times
         at = outcomes.latent(model, process, self.cells(panel).swapaxes(0, 1), mean, variance, where)
+        at = at._replace(third=process.unit**3 * third if with_skew else np.zeros((1, 1, 1)))
         at = at._replace(auxiliaries=tails[..., None, None]) if tails.size else at
         return posteriors, at._replace(times=np.atleast_2d(at.times)[:, None], sizes=np.atleast_2d(at.sizes)[:, None])
 
-    def _known_forecasts(self, panel: Panel, times: Floats | None, outcome: str | None) -> tuple[Floats, ...]:
-        """Posteriors; standardised means and variances; and (subjects, classes) tails, if a subject has a scale."""
+    def _known_forecasts(
+        self, panel: Panel, times: Floats | None, outcome: str | None, with_skew: bool
+    ) -> tuple[Floats, ...]:
+        """Posteriors; three standardised cumulants; and (subjects, classes) tails, if a subject has a scale."""
         model, process = self.model, self.model.process(outcome)
 
         def forecast(piece: Panel) -> tuple[Floats, ...]:
             seen = self.posterior(piece)
             mean, variance = self.new_observations(piece, seen, times, outcome)
-            tails = np.empty((*seen.posteriors.shape, 0))
+            third, tails = np.zeros(mean.shape), np.empty((*seen.posteriors.shape, 0))
+            if with_skew:
+                parts = seen.parts if times is None else self._at_times(piece, times, outcome)
+                third += self._third_cumulants(piece, seen, parts)
             if seen.scale and process.gaussian:  # the mean is linear in the subject's lean
                 leaning = self.new_observations(piece, seen.leaning(seen.scale.lean_sd), times, outcome)[0]
                 variance, tails = variance * seen.scale.widening[..., None] + (leaning - mean) ** 2, seen.scale.tail.T
             if times is None:
-                mean, variance = (
-                    np.where(predictable(model, piece), mean, np.nan)[..., process.waves],
-                    variance[..., process.waves],
-                )
-            return seen.posteriors, mean.swapaxes(0, 1), variance.swapaxes(0, 1), tails
+                mean = np.where(predictable(model, piece), mean, np.nan)
+            own = process.waves if times is None else slice(None)
+            return seen.posteriors, *(each[..., own].swapaxes(0, 1) for each in (mean, variance, third)), tails
 
         return self._in_pieces(forecast, panel)
+
+    def _third_cumulants(self, panel: Panel, seen: RandomEffectPosterior, parts: Parts) -> Floats:
+        """Of some rows, with the random effects at their posterior. A history of zeros gives that a long lower tail.
+
+        A third cumulant is the slope of the variance as the density is tilted by exp(tilt * row). That tilt is the
+        same as moving the prior's mean by Psi times the row's loadings.
+        """
+        model, layout, third = self.model, self.model.layout, np.zeros(())
+        owners = (model.processes[owner] for owner in model.factors.owners[: layout.n_random])
+        for j in (j for j, process in enumerate(owners) if process.distribution.skews_posteriors):
+            moves = parts.loadings @ parts.psi
+            step = _STEP * np.sqrt(1 + parts.psi[..., j, j].min())
+            moved = self.internal.copy()
+            layout.by_group(moved)[..., layout.curve.start + j] += step
+            slopes = (replace(self, internal=moved).posterior(panel, at_waves=False).weight - seen.weight) / step
+            third = third - moves[..., j] * (moves @ slopes * moves).sum(axis=-1)
+        return np.nan_to_num(third)
 
     def new_observations(
         self, panel: Panel, seen: RandomEffectPosterior, times: Floats | None, outcome: str | None

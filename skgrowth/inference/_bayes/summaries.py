@@ -15,10 +15,9 @@ from skgrowth._model.mixture.core import WORKING_CELLS
 from skgrowth._results.results import FitResults, Fitted, results_of
 from skgrowth._results.unknown_covariates import predicted
 from skgrowth._utils.typing import Floats, Table
-from skgrowth.families._base import Latent
 from skgrowth.inference._bayes.container import mixtures
 from skgrowth.inference._curves import _forecasts, _outside, _picked
-from skgrowth.inference._quantiles import mixture_quantile
+from skgrowth.inference._quantiles import mixture_quantile, side_by_side
 
 
 def interval_levels(alpha: float) -> list[float]:
@@ -191,12 +190,11 @@ def _forecast_table(
     posteriors, latents = zip(*(_forecasts(mixture, panel, grid, outcome) for mixture in draws), strict=True)
     wanted = np.isfinite(latents[0].mean[:, 0]) & (~panel.observed[:, process.waves] if grid is None else True)
     subject, column = np.nonzero(wanted)
-    picked = [_picked(latent, subject, column) for latent in latents]
-    parts = Latent(*(np.concatenate(field, axis=1) for field in zip(*picked, strict=True)))
+    parts = side_by_side([_picked(latent, subject, column) for latent in latents])
     weights, at = np.hstack(posteriors)[subject] / len(draws), parts.times[:, 0]
     likeliest = (np.mean(posteriors, axis=0) @ fit.parameterization.margin(outcome)).argmax(axis=1)
     columns = {
-        "estimate": (weights * process.distribution.moments(parts)[0]).sum(axis=1),
+        "estimate": (weights * process.distribution.mean(parts)).sum(axis=1),
         "lower": mixture_quantile(levels[0], process.distribution, weights, parts),
         "upper": mixture_quantile(levels[1], process.distribution, weights, parts),
         "extrapolated": _outside(at, fit.solution.follow_up[process.name][likeliest[subject]]),
