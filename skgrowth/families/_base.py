@@ -17,7 +17,7 @@ from skgrowth._kernels.likelihood import Family as Kernel
 from skgrowth._utils.typing import Booleans, Floats
 from skgrowth._utils.wording import Recipe, counted
 
-_N_NODES, _FARTHEST_NODE = 48, 13.0
+_N_NODES, _BOUNDED_REACH = 48, 6.5
 _SMOOTH = 2.5  # the SD, in a function's own scale, over which so many nodes average it to six digits
 _MOST_HALVINGS = 5  # of the nodes' spacing
 _APART = 0.6  # in `as_normals`; the mixture's kurtosis is then near a gamma distribution's
@@ -163,20 +163,21 @@ def narrowed(bounds: tuple[float, float], by: float = SINGLE_PRECISION) -> tuple
 
 
 def averaged(function: Callable[[Floats], Any], mean: Floats, variance: Floats, scale: float = np.inf) -> Any:
-    """The expectation of a function of a normal variable. It may bend within a distance of `scale`."""
+    """The expectation of a function of a normal variable. A bounded one may say within what `scale` it bends."""
     if not np.any(variance):
         return function(mean + variance)
     spread = np.sqrt(np.maximum(variance, 0))
     halvings = np.count_nonzero(np.nanmax(spread) / scale > _SMOOTH * 2.0 ** np.arange(_MOST_HALVINGS))
-    return sum(weight * function(mean + node * spread) for node, weight in _nodes(int(halvings)))
+    nodes = _nodes(int(halvings), reach=np.inf if scale == np.inf else _BOUNDED_REACH)
+    return sum(weight * function(mean + node * spread) for node, weight in nodes)
 
 
 @cache
-def _nodes(halvings: int) -> list[tuple[float, float]]:
+def _nodes(halvings: int, reach: float) -> list[tuple[float, float]]:
     """Hermite's points with their weights. Four times as many lie half as far apart, and most count for nothing."""
     points, weights = roots_hermitenorm(_N_NODES * 4**halvings)
-    near = np.abs(points) < _FARTHEST_NODE
-    return list(zip(points[near], weights[near] / weights.sum(), strict=True))
+    near = np.abs(points) < reach
+    return list(zip(points[near], weights[near] / weights[near].sum(), strict=True))
 
 
 class Conditional(Distribution):

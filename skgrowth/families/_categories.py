@@ -165,7 +165,8 @@ class _Binomial(_Linked):
         return gammaln(sizes + 1) - gammaln(values + 1) - gammaln(sizes - values + 1)
 
     def moments_at(self, eta: Floats, latent: Latent) -> tuple[Floats, Floats]:
-        return latent.sizes * self.chance(eta), latent.sizes * self.chance(eta) * self.chance(-eta)
+        mean = latent.sizes * self.chance(eta)
+        return mean, mean * self.chance(-eta)
 
     def cdf_at(self, values: Floats, eta: Floats, latent: Latent) -> Floats:
         failures = np.rint(latent.sizes) - values

@@ -172,7 +172,15 @@ def _rate(eta: Floats, latent: Latent) -> Floats:
     return latent.sizes * np.exp(np.minimum(eta, LARGEST_LOG_RATE))
 
 
-class _Poisson(Conditional):
+class _Counts(Conditional):
+    def moments(self, latent: Latent) -> tuple[Floats, Floats]:
+        """The rate is lognormal. The mean goes with it, and the mean of y (y - 1) with its square."""
+        mean, variance = self.moments_at(latent.mean + latent.variance / 2, latent)
+        of_pairs = variance - mean + mean**2
+        return mean, variance + of_pairs * np.expm1(np.clip(latent.variance, 0, LARGEST_LOG_RATE))
+
+
+class _Poisson(_Counts):
     kernel, support = Kernel.POISSON, (0.0, np.inf)
 
     def __init__(self, outcome: Outcome) -> None:
@@ -216,7 +224,7 @@ class _NegativeBinomial(_Poisson):
         return rng.poisson(_rate(latent.mean, latent) * frailty).astype(float)
 
 
-class _ZeroInflated(Conditional):
+class _ZeroInflated(_Counts):
     """Counts with extra zeros. The counts' own parameters come first, and then the inflation's."""
 
     support = (0.0, np.inf)
