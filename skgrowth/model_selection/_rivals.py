@@ -71,6 +71,11 @@ class _Model(NamedTuple):
         return min(n_classes, most_classes(self.params or {}) or n_classes)
 
 
+class _Field(NamedTuple):
+    models: list[_Model]
+    ruled_out: tuple[str, ...]  # as in `Contest`
+
+
 class Rivals:
     """Each is fitted when it is first asked for."""
 
@@ -79,7 +84,6 @@ class Rivals:
     ) -> None:
         """`fits` are those of the stated model, whose classes the rivals start from."""
         self.settings, self.training, self.fits, self.seed = settings, training, fits, seed
-        self._ruled_out: list[str] = []  # features that `_models` could not give to the stated model
 
     def against(self, n_classes: int) -> Contest:
         """Once a rival has won, only that one is followed, to the number of classes that suits it."""
@@ -101,10 +105,7 @@ class Rivals:
                 k == n_classes and not Geometry.of(trial.mixture.model, trial.mixture.internal, trial.shares).artefact()
             )
         rivals = sorted(self._fewer_than(n_classes) + self._rescored(n_classes), key=lambda rival: rival.trial.bic)
-        # A link without bounds is refused beside a large pile, and one with bounds then stands for it.
-        fitted = [each.feature for each in self._models if each.feature.startswith(f"{SKEWED} and")]
-        ruled_out = tuple(each for each in self._ruled_out if not (each == SKEWED and fitted))
-        return Contest(bic, rivals, reprieved, ruled_out)
+        return Contest(bic, rivals, reprieved, self._field.ruled_out)
 
     def _rescored(self, n_classes: int) -> list[Rival]:
         """The stated model with fewer classes, which can win once the recorded values are scored and not densities."""
@@ -160,19 +161,26 @@ class Rivals:
             return trials.found[n_classes]
         return trials.fit(n_classes, [self.fits[k].mixture for k in (n_classes, n_classes + 1) if k in self.fits][:1])
 
-    @cached_property
+    @property
     def _models(self) -> list[_Model]:
+        return self._field.models
+
+    @cached_property
+    def _field(self) -> _Field:
         unchanged: list[Variation] = [] if 1 in self.fits else [(UNCHANGED, {})]
         changes = chain(unchanged, variations(self.settings, self.training, self.recording))
-        found = []
+        found, ruled_out = [], []
         for feature, params in without_fixed_classes(changes, self.training):
             model = self._fitted(feature, params)
             if model is None and "family" in params:
-                self._ruled_out.append(feature)
+                ruled_out.append(feature)
                 model = self._simplified(feature, params)
             if model and not model.trials.found[1].passed_over:
                 found.append(model)
-        return found
+        # A link without bounds is refused beside a large pile, and one with bounds then stands for it.
+        if any(each.feature.startswith(f"{SKEWED} and") for each in found):
+            ruled_out = [each for each in ruled_out if each != SKEWED]
+        return _Field(found, tuple(ruled_out))
 
     def _fitted(self, feature: str, params: dict[str, Any]) -> _Model | None:
         """With one class; None if the data or the stated constraints rule it out."""
