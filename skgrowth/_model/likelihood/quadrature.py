@@ -96,7 +96,7 @@ def _even(count: int) -> tuple[Floats, Floats]:
 
 
 def _stretched(count: int) -> tuple[Floats, Floats]:
-    """The trapezoidal rule after a sinh substitution (Takahasi and Mori 1974), reaching about as far as Hermite's.
+    """The trapezoidal rule after a sinh substitution, reaching about as far as Hermite's.
 
     A posterior that needs many nodes has a steep edge near its mode, and the prior's long tail on the other side.
     """
