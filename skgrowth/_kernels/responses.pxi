@@ -27,6 +27,7 @@ cdef class Responses(Term):
     cdef vec* data
     cdef vec* covariates
     cdef Quadrature quadrature
+    cdef const double* mirror  # NULL, or the unit normal of a plane in which z is reflected
     cdef Root* roots        # by class
     cdef vec* modes         # (blocks, classes, rank)
     cdef Row* rows
@@ -43,6 +44,8 @@ cdef class Responses(Term):
         if n_random:
             self.quadrature = Quadrature(family, rule, packed.most_rows)
             self.rank = self.quadrature.grid.rank
+            if rule.mirror is not None:
+                self.mirror = self.doubles(rule.mirror)
         width = OFFSET + 1 + self.n_columns + self.n_extras * (1 + has_b(family))
         if packed.data.shape[1:] != (width, LANES) or not self.rank <= n_random <= min(self.n_columns, MAX_RANDOM):
             raise ValueError("The responses do not suit this instruction set, family or quadrature.")
@@ -119,6 +122,8 @@ cdef class Responses(Term):
                 for i in range(root.pivots[j], self.n_random):
                     eta = eta + x[i] * root.at[i][j]
                 row.reach[j] = eta
+            if self.mirror:
+                reflect(row.reach, self.mirror, self.rank)
             if has_extras(self.family):
                 a, b = splat(0.0), splat(0.0)
                 for j in range(m):
@@ -141,6 +146,8 @@ cdef class Responses(Term):
         cdef const vec* x = self.data + self.row_start[block] * width + OFFSET + 1
         cdef vec d_root[MAX_RANDOM][MAX_RANK]
         cdef vec total
+        for t in range(rows if self.mirror else 0):
+            reflect(self.rows[t].d_reach, self.mirror, self.rank)
         for j in range(w):
             total = splat(0.0)
             for t in range(rows):
@@ -258,6 +265,15 @@ cdef class Responses(Term):
             for i in range(size):
                 for j in range(size):
                     own[i * size + j] = own[i * size + j] - shared[i] * precision * shared[j]
+
+
+cdef inline void reflect(vec* values, const double* mirror, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t j
+    cdef vec across = splat(0.0)
+    for j in range(size):
+        across = across + values[j] * (2 * mirror[j])
+    for j in range(size):
+        values[j] = values[j] - across * mirror[j]
 
 
 cdef void take_root(const double* psi, Py_ssize_t size, Py_ssize_t rank, Root* root) noexcept nogil:

@@ -15,6 +15,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.model import Model
 from skgrowth._optimize.errors import HOPELESS, Errors
 from skgrowth._optimize.leverage import cluster_sums
+from skgrowth._optimize.refinement import fine_enough_for_errors
 from skgrowth._optimize.small_samples import SMALL, Stratum, make_strata, stratum_sums
 from skgrowth._optimize.steps import difference_steps
 from skgrowth._utils.threads import Threads
@@ -33,7 +34,7 @@ class Curvature:
 
 def curvature(mixture: FittedMixture, packed: PackedPanel, sampled: Panel | None = None) -> Curvature:
     """Under sampling weights, `sampled` has a row for each subject."""
-    observed, information = _observed(mixture, packed)
+    observed, information = _observed(mixture, fine_enough_for_errors(packed, mixture.internal))
     excess = partial(_excess, mixture.model, observed, information)
 
     if packed.panel.cluster is not None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skgrowth._model.likelihood.packed import PackedPanel
-from skgrowth._model.likelihood.quadrature import FINEST, LAPLACE, USUAL, Levels
+from skgrowth._model.likelihood.quadrature import FINEST, FOR_ERRORS, LAPLACE, USUAL, Levels
 from skgrowth._optimize.runs import FAILED, resume
 from skgrowth._optimize.search import Search
 from skgrowth._utils.typing import Floats
@@ -14,6 +14,7 @@ from skgrowth._utils.typing import Floats
 ACCURACY = 0.01  # of the log-likelihood
 SEARCH_ACCURACY = 1.0  # of the log-likelihood, while maxima are only being ranked
 ROUGH_ACCURACY = 0.015  # of a subject's log-likelihood, on average
+_SMOOTH = 1e-6  # likewise; a larger error ripples enough to move a standard error by 1%
 _NEAR = 1.0  # maxima this close to the best could overtake it
 _MISLEADING = 5.0  # an error so large can make a maximum where there is none
 _RUNNERS_UP = 3
@@ -54,6 +55,22 @@ def refine_quadrature(search: Search, accuracy: float = ACCURACY) -> float:
             return need.last_step
         error = need.all_steps
     return 0.0
+
+
+def fine_enough_to_rank(packed: PackedPanel, internal: Floats) -> PackedPanel:
+    if not packed.model.plan.integrated:
+        return packed
+    return packed.at_levels(_need(packed, internal, SEARCH_ACCURACY).levels)
+
+
+def fine_enough_for_errors(packed: PackedPanel, internal: Floats) -> PackedPanel:
+    """A rule's error ripples as a steep edge passes its nodes, and second derivatives magnify that a thousandfold."""
+    model, levels = packed.model, packed.levels
+    if levels.own < FINEST or not any(map(model.plan.rank, model.processes)):
+        return packed
+    gaps = _by_subject(packed, internal, levels.raised("own")) - _by_subject(packed, internal, levels)
+    is_smooth = np.average(np.abs(gaps), weights=packed.panel.weights) < _SMOOTH
+    return packed if is_smooth else packed.at_levels(levels._replace(own=FOR_ERRORS))
 
 
 def _need(packed: PackedPanel, internal: Floats, accuracy: float) -> _Need:

@@ -116,8 +116,9 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
     if solution.quadrature_error > ACCURACY:
         yield Caution(
             "quadrature",
-            f"The quadrature may miss the log-likelihood by {solution.quadrature_error:.2g}. LGMMClassifier and "
-            "LatentGrowthCurve can take more n_nodes, or fewer random_effects.",
+            f"The quadrature may miss the log-likelihood by {solution.quadrature_error:.2g}. If by a unit or more, "
+            "the standard errors are unreliable too. LGMMClassifier and LatentGrowthCurve can take more n_nodes, or "
+            "fewer random_effects.",
             ConvergenceWarning,
         )
     separated = [label for label in solution.separated if label not in solution.never_seen]
@@ -152,9 +153,9 @@ def cautions(solution: Solution, n_subjects: float, naming: Mapping[str, Naming]
         yield Caution(
             "variance at its limit",
             "A variance of the growth factors is at its limit, and may tend to infinity: some subjects' answers follow "
-            "their own curves almost without chance. The size of the growth factors then means nothing, but the curves "
-            "stay usable. If many subjects never change, give them classes of their own, as GBTMRegressor does. If "
-            "a change is for good, model its time as an event.",
+            "their own curves almost without chance. The size of the growth factors then means nothing, and forecasts "
+            "for single subjects are rough, but the class curves stay usable. If many subjects never change, give them "
+            "classes of their own, as GBTMRegressor does. If a change is for good, model its time as an event.",
         )
     yield from _boundary_cautions(solution)
 

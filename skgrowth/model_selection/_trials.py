@@ -13,7 +13,7 @@ from skgrowth._model.mixture import FittedMixture
 from skgrowth._model.parameters.parameterization import Parameterization
 from skgrowth._optimize.class_path import ClassPath
 from skgrowth._optimize.pairing import paired
-from skgrowth._optimize.refinement import ROUGH_ACCURACY
+from skgrowth._optimize.refinement import ROUGH_ACCURACY, fine_enough_to_rank
 from skgrowth._optimize.runs import DEGENERATE, PROPER, SMALL_CLASS
 from skgrowth._optimize.search import FINISH_ONE_IN, ROUND, NoFiniteStartError, Search
 from skgrowth._results.criteria import criterion, posterior_entropy
@@ -156,7 +156,7 @@ def scored(
     mixture: FittedMixture, training: Training, recording: Recording, n_parameters: int, passed_over: str = ""
 ) -> Trial:
     panel = training.merged
-    values, posteriors = training.packed.evaluate(mixture.internal)
+    values, posteriors = fine_enough_to_rank(training.packed, mixture.internal).evaluate(mixture.internal)
     log_likelihood = float(panel.weights @ values)
     if not passed_over.startswith("degenerate"):
         log_likelihood += recording.gain(mixture, panel, posteriors)

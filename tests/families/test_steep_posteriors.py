@@ -1,4 +1,4 @@
-"""Random effects so large that each binary answer is all but certain, against sums over a dense grid."""
+"""Random effects so large that a subject's answers are all but certain, which gives their posterior steep edges."""
 
 import warnings
 
@@ -7,11 +7,13 @@ import pandas as pd
 import pytest
 from catalogue import cohort
 from integration import normal_grid
+from numpy.testing import assert_allclose
 from scipy.integrate import quad
 from scipy.special import expit, log_expit, logsumexp
 from scipy.stats import norm
 
 import skgrowth as sg
+from skgrowth import families, inference
 
 AT_THE_LIMIT = "variance of the growth factors is at its limit"
 
@@ -29,6 +31,20 @@ def spread_out(sd):
     rng = np.random.default_rng(2)
     log_odds = rng.normal(2, sd, (400, 1)) + rng.normal(-0.5, 1, (400, 1)) * np.arange(-3, 4)
     return frame(rng.uniform(size=log_odds.shape) < expit(log_odds))
+
+
+def stayers(share):
+    """Only one subject in twenty ever changes."""
+    rng = np.random.default_rng(3)
+    chances = np.where(rng.uniform(size=(1000, 1)) < 0.95, rng.uniform(size=(1000, 1)), rng.uniform(size=(1000, 5)))
+    return frame(chances < share)
+
+
+def floored(seed, residual_sd):
+    """Over half of the subjects never leave the floor."""
+    rng = np.random.default_rng(seed)
+    lines = rng.normal(-4, 12, (300, 1)) + rng.normal(0.5, 1, (300, 1)) * np.arange(6)
+    return pd.DataFrame(rng.normal(lines, residual_sd).clip(0)).add_prefix("y_")
 
 
 def fitted(X, n_classes=1, **settings):
@@ -95,3 +111,27 @@ def test_the_mean_curve_averages_over_a_wide_spread(sd):
         centre = intercept + slope * time
         exact = quad(lambda z, centre=centre: expit(centre + sd * z) * norm.pdf(z), -9, 9, points=[-centre / sd])[0]
         assert mean == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize("share", [0.05, 0.15, 0.25])
+def test_the_curve_of_subjects_who_hardly_change_is_their_prevalence(share):
+    X = stayers(share)
+    middle, by_subject = inference.class_curves(fitted(X), times=[2]).iloc[0], X.mean(axis=1)
+    assert middle["estimate"] == pytest.approx(by_subject.mean(), abs=by_subject.sem())
+    assert middle["std_error"] == pytest.approx(by_subject.sem(), rel=0.2)
+
+
+@pytest.mark.filterwarnings("ignore:The quadrature may miss")
+@pytest.mark.parametrize("seed", range(3))
+def test_the_errors_beside_a_sharp_floor_are_those_of_a_far_finer_rule(seed):
+    X, settings = floored(seed, 0.7), {"outcome": "y", "family": families.CensoredNormal(0), "n_init": 1}
+    default, fine = (sg.LGMMClassifier(1, n_nodes=each, **settings).fit(X) for each in ("auto", 201))
+    assert_allclose(default.parameters()["std_error"], fine.parameters()["std_error"], rtol=0.05)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", range(2))
+def test_a_search_credits_no_class_with_the_error_of_the_quadrature(seed):
+    model = sg.LGMMClassifier(outcome="y", family=families.CensoredNormal(0))
+    search = sg.SpecificationSearch(model, 2, distinct=False, min_class_share=0, random_state=0)
+    assert search.fit(floored(seed, 1.2).round()).n_components_ == 1

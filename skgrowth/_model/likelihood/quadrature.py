@@ -10,12 +10,12 @@ from scipy.special import log_softmax, roots_hermitenorm
 from skgrowth._utils.typing import Floats, Integers
 
 # Nodes along each of 1, 2, 3 or 4 random effects. A search uses the first level that is roughly right, and its maxima
-# are finished at the usual level or above. The last serves only to check the one before it.
+# are finished at the usual level or above. The one after `FINEST` serves only to check that, and the last for errors.
 LEVELS = {
-    1: (1, 3, 7, 15, 25, 41, 71, 121, 201),
-    2: (1, 3, 5, 9, 13, 19, 29, 45, 67),
-    3: (1, 3, 4, 7, 9, 13, 17, 23, 31),
-    4: (1, 2, 3, 5, 7, 9, 11, 13, 15),
+    1: (1, 3, 7, 15, 25, 41, 71, 121, 201, 351),
+    2: (1, 3, 5, 9, 13, 19, 29, 45, 67, 151),
+    3: (1, 3, 4, 7, 9, 13, 17, 23, 31, 41),
+    4: (1, 2, 3, 5, 7, 9, 11, 13, 15, 17),
 }
 # Likewise for shared effects. A rule needs three nodes to find its own place, and with clusters that is often enough.
 SHARED_LEVELS = {
@@ -33,9 +33,10 @@ COVARIATE_LEVELS = {
     3: (2, 2, 3, 4, 5, 7, 9, 13, 17),
     4: (2, 2, 3, 3, 4, 5, 7, 9, 11),
 }
-LAPLACE, COARSE, USUAL, FINEST = 0, 1, 3, 7
+LAPLACE, COARSE, USUAL, FINEST, FOR_ERRORS = 0, 1, 3, 7, 9
 MOST_HERMITE, REACH = 31, 7.0  # of `grid`: the most points of Hermite's, and the last of the even ones
 MOST_PLAIN, EVEN_WITHIN = 15, 1.5  # of `rule`: the most points of Hermite's, and where the others begin to spread out
+GOLDEN = (1 + 5**0.5) / 2
 
 
 class Levels(NamedTuple):
@@ -61,15 +62,17 @@ class Rule(NamedTuple):
     #: (lines, rank). A line of nodes runs along the last random effect. Its row has its places along the others, and
     #: then how many points it leaves out at each end.
     lines: Integers
+    mirror: Floats | None  # the unit normal of a plane in which the whole grid is reflected
 
 
 @cache
 def rule(rank: int, count: int, *, plain: bool = False) -> Rule:
-    points, log_weights = _hermite(count) if plain or count <= MOST_PLAIN else _stretched(count)
+    plain = plain or count <= MOST_PLAIN
+    points, log_weights = _hermite(count) if plain else _stretched(count)
     places = np.array(list(product(range(count), repeat=rank - 1)), np.intp)
     kept = log_weights[places].sum(axis=1)[:, None] + log_weights > _least_log_weight(count)
     lines = np.column_stack([places, kept.argmax(axis=1)])[kept.any(axis=1)]
-    return Rule(points, log_weights + points**2 / 2, lines)
+    return Rule(points, log_weights + points**2 / 2, lines, None if plain or rank == 1 else _mirror(rank))
 
 
 @cache
@@ -103,6 +106,16 @@ def _stretched(count: int) -> tuple[Floats, Floats]:
     steps = np.linspace(-1, 1, count) * np.arcsinh(np.sqrt(3 * count) / EVEN_WITHIN)
     points = EVEN_WITHIN * np.sinh(steps)
     return points, log_softmax(np.log(np.cosh(steps)) - points**2 / 2)
+
+
+def _mirror(rank: int) -> Floats:
+    """A steep edge mostly lies across the first effect, the subject's level, and all lines of nodes miss it alike.
+
+    This turns that effect's axis to a direction with irrational slopes, so that the lines' errors cancel.
+    """
+    direction = GOLDEN ** -np.arange(rank)
+    normal = direction / np.linalg.norm(direction) - np.eye(rank)[0]
+    return normal / np.linalg.norm(normal)
 
 
 def _least_log_weight(count: int) -> float:

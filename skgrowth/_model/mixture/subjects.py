@@ -18,7 +18,8 @@ from skgrowth._utils.typing import Floats
 from skgrowth.families._base import Latent, as_normals
 from skgrowth.families._links import Link
 
-_STEP = 0.02  # of a random effect's mean, in its standard deviations
+_STEP = 0.5  # of a random effect's mean, in its SDs; so long as to average over the ripples of the quadrature's error
+_LEAST_VARIANCE = 1e-3  # so that a factor with none has a step too
 
 
 class Subjects(Core):
@@ -32,7 +33,7 @@ class Subjects(Core):
         def curves(piece: Panel) -> tuple[Floats]:
             seen = self.posterior(piece, at_waves=times is None)
             parts = seen.parts if times is None else self._at_times(piece, times, outcome)
-            normals = as_normals(*seen.given(parts), self._third_cumulants(piece, seen, parts))
+            normals = as_normals(*seen.given(parts), self._third_cumulants(piece, parts))
             return (reduce(np.add, (seen.average(means(piece, *each)) for each in normals)) / len(normals),)
 
         def means(piece: Panel, mean: Floats, variance: Floats) -> Floats:
@@ -138,7 +139,7 @@ class Subjects(Core):
             third, tails = np.zeros(mean.shape), np.empty((*seen.posteriors.shape, 0))
             if with_skew:
                 parts = seen.parts if times is None else self._at_times(piece, times, outcome)
-                third += self._third_cumulants(piece, seen, parts)
+                third += self._third_cumulants(piece, parts)
             if seen.scale and process.gaussian:  # the mean is linear in the subject's lean
                 leaning = self.new_observations(piece, seen.leaning(seen.scale.lean_sd), times, outcome)[0]
                 variance, tails = variance * seen.scale.widening[..., None] + (leaning - mean) ** 2, seen.scale.tail.T
@@ -149,20 +150,27 @@ class Subjects(Core):
 
         return self._in_pieces(forecast, panel)
 
-    def _third_cumulants(self, panel: Panel, seen: RandomEffectPosterior, parts: Parts) -> Floats:
+    def _third_cumulants(self, panel: Panel, parts: Parts) -> Floats:
         """Of some rows, with the random effects at their posterior. A history of zeros gives that a long lower tail.
 
         A third cumulant is the slope of the variance as the density is tilted by exp(tilt * row). That tilt is the
         same as moving the prior's mean by Psi times the row's loadings.
         """
         model, layout, third = self.model, self.model.layout, np.zeros(())
+
+        def step(j: int, psi: Floats) -> Floats:
+            return _STEP * np.sqrt(psi[..., j, j] + _LEAST_VARIANCE)
+
+        def weight_at(j: int, sign: int) -> Floats:
+            moved = self.internal.copy()
+            cells = layout.by_group(moved)
+            cells[..., layout.curve.start + j] += sign * step(j, layout.psi_matrices(cells))
+            return replace(self, internal=moved).posterior(panel, at_waves=False).weight
+
         owners = (model.processes[owner] for owner in model.factors.owners[: layout.n_random])
         for j in (j for j, process in enumerate(owners) if process.distribution.skews_posteriors):
             moves = parts.loadings @ parts.psi
-            step = _STEP * np.sqrt(1 + parts.psi[..., j, j].min())
-            moved = self.internal.copy()
-            layout.by_group(moved)[..., layout.curve.start + j] += step
-            slopes = (replace(self, internal=moved).posterior(panel, at_waves=False).weight - seen.weight) / step
+            slopes = (weight_at(j, 1) - weight_at(j, -1)) / (2 * step(j, parts.psi)[..., None, None])
             third = third - moves[..., j] * (moves @ slopes * moves).sum(axis=-1)
         return np.nan_to_num(third)
 
