@@ -72,7 +72,8 @@ def rule(rank: int, count: int, *, plain: bool = False) -> Rule:
     places = np.array(list(product(range(count), repeat=rank - 1)), np.intp)
     kept = log_weights[places].sum(axis=1)[:, None] + log_weights > _least_log_weight(count)
     lines = np.column_stack([places, kept.argmax(axis=1)])[kept.any(axis=1)]
-    return Rule(points, log_weights + points**2 / 2, lines, None if plain or rank == 1 else _mirror(rank))
+    askew = not plain and rank > 1 and count >= LEVELS[rank][FINEST]
+    return Rule(points, log_weights + points**2 / 2, lines, _mirror(rank) if askew else None)
 
 
 @cache
@@ -111,7 +112,8 @@ def _stretched(count: int) -> tuple[Floats, Floats]:
 def _mirror(rank: int) -> Floats:
     """A steep edge mostly lies across the first effect, the subject's level, and all lines of nodes miss it alike.
 
-    This turns that effect's axis to a direction with irrational slopes, so that the lines' errors cancel.
+    This turns that effect's axis to a direction with irrational slopes, so that the lines' errors cancel. A posterior
+    that is merely skewed is better served without it, and does not need the finest level.
     """
     direction = GOLDEN ** -np.arange(rank)
     normal = direction / np.linalg.norm(direction) - np.eye(rank)[0]
