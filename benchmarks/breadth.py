@@ -22,6 +22,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -31,7 +32,8 @@ from sklearn.base import clone
 import skgrowth as sg
 from skgrowth import inference, plots
 
-REPEATS = 5
+REPEATS, SHORT_CHAIN = 5, 50
+TRACES: dict[Any, Any] = {}  # by fitted model
 LEVEL = {"outcome": "y", "random_effects": ["intercept"], "random_state": 0}
 MODELS = {
     "mixture": sg.LGMMClassifier(3, outcome="y", membership_covariates=["x"], random_state=0),
@@ -46,6 +48,7 @@ MODELS = {
     "dual": sg.GBTMRegressor({"y": 2, "z": 2}, outcome={"y": "y", "z": "z"}, random_state=0),
     "enumeration": sg.ClassEnumerator(sg.LGMMClassifier(outcome="y"), 4, n_bootstrap=REPEATS, random_state=0),
     "search": sg.SpecificationSearch(sg.LGMMClassifier(outcome="y"), 4, random_state=0, progress=False),
+    "nested": sg.LGMMClassifier(2, **LEVEL, nested=sg.Nested("site")),
     "skew t": sg.LGMMClassifier(3, outcome="y", family="skew_t", random_state=0),
 }
 
@@ -79,6 +82,16 @@ def with_gaps(X: pd.DataFrame) -> pd.DataFrame:
 def as_long(X: pd.DataFrame) -> pd.DataFrame:
     Y, times = X.filter(regex=r"^y_").to_numpy(), X.filter(regex=r"^t_").to_numpy()
     return pd.DataFrame({"id": X.index.repeat(Y.shape[1]), "t": times.ravel(), "y": Y.ravel()}).dropna()
+
+
+def short_chain(model: Any, X: pd.DataFrame) -> Any:
+    """Kept for the lines that follow, which analyse it."""
+    TRACES[model] = inference.sample_posterior(model, X, chains=1, draws=SHORT_CHAIN, tune=SHORT_CHAIN, random_state=0)
+    return TRACES[model]
+
+
+def from_draws(work: Callable[..., object]) -> Callable[..., object]:
+    return lambda m, X: work(m, TRACES[m] if m in TRACES else short_chain(m, X), X)
 
 
 def in_a_file(work: Callable[[Path], object]) -> None:
@@ -139,6 +152,11 @@ PARTICULAR = {
         "missing_patterns": lambda m, X: inference.missing_patterns(X, "y"),
         "PosteriorDisplay": lambda m, X: drawn(plots.PosteriorDisplay, m, X),
         "StartsDisplay": lambda m, X: drawn(plots.StartsDisplay, m),
+        "sample_posterior": short_chain,
+        "posterior_curves": from_draws(lambda m, trace, X: inference.posterior_curves(m, trace)),
+        "posterior_classes": from_draws(inference.posterior_classes),
+        "posterior_forecast": from_draws(lambda m, trace, X: inference.posterior_forecast(m, trace, X[:500], [6, 7])),
+        "posterior_predictive_check": from_draws(inference.posterior_predictive_check),
     },
     "own times": {
         "to_wide": lambda m, X: sg.to_wide(as_long(X), id="id", time="t", outcome="y"),
@@ -166,7 +184,13 @@ PARTICULAR = {
         "SignificanceRegionsDisplay": lambda m, X: drawn(plots.SignificanceRegionsDisplay, m, X, "x"),
         "SimpleTrajectoriesDisplay": lambda m, X: drawn(plots.SimpleTrajectoriesDisplay, m, {"x": [-1, 1]}),
     },
+    "nested": {
+        "intraclass_correlations": lambda m, X: inference.intraclass_correlations(m),
+        "cluster_effects": inference.cluster_effects,
+        "ClusterEffectsDisplay": lambda m, X: drawn(plots.ClusterEffectsDisplay, m, X),
+    },
     "plain curve": {
+        "least_squares_fit": lambda m, X: inference.least_squares_fit(m, X, "adf"),
         "power, sample_size": lambda m, X: inference.sample_size(
             inference.power(m, [len(X)], ["linear = 0"], n_simulations=REPEATS)
         ),
